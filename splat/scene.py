@@ -1,0 +1,29 @@
+"""Posed photos and a sparse point cloud, in the input's coordinates."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import Tensor
+
+from splat.camera import Camera
+
+
+class Photo(NamedTuple):
+    pixels: Tensor  # uint8 (3, H, W), contiguous
+    mask: Tensor | None  # bool (H, W), false where the lens has no ray or the photo no data; None if all true
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    name: str  # the photo's relative path, with forward slashes
+    camera: Camera
+    load: Callable[[], Photo]  # decodes the photo at the camera's size; safe to call from any thread
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    views: tuple[View, ...]  # in order of name
+    points: Tensor  # float64 (P, 3)
+    colors: Tensor  # uint8 (P, 3)
+    notes: tuple[str, ...] = ()  # what loading skipped, chose or converted, for the user to read
