@@ -1,0 +1,173 @@
+"""Front-to-back blending, as dense (pixel, splat) tables over small patches of the image."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tests.reference.lenses import pixel_centres, pixel_offset, rays
+from tests.reference.primitives import MIN_ALPHA, closest_approach, reach_squared, visible_rows
+
+MAX_ALPHA = 0.99
+MIN_TRANSMITTANCE = 1e-4
+PATCH = 10  # bounds memory and changes no result
+
+
+@dataclass(frozen=True)
+class Rendered:
+    color: Tensor  # (H, W, 3)
+    alpha: Tensor  # (H, W)
+    depth: Tensor  # (H, W), 0 where alpha is 0
+    median_depth: Tensor  # (H, W), 0 where transmittance never falls below ½
+    distortion: Tensor  # (H, W)
+    fragile: Tensor  # (H, W) bool: float32 could rightly take another branch here
+    visible: Tensor  # (N,) bool: not culled, whether or not it reaches a pixel
+    error_max: Tensor | None = None  # (N,) each, given an error map
+    error_sum: Tensor | None = None
+    error_avg: Tensor | None = None
+
+
+def render(
+    splats, camera, *, background=(0, 0, 0), ray_distortion="none", filter_variance=None, error_map=None
+):
+    """Draws `splats` in float64, differentiably in their tensors and in `camera.world_to_camera`.
+
+    `filter_variance` (N,) is the 3D filter of `mip`, 0.2 / ν²; other primitives have none.
+    """
+    rows = visible_rows(splats, camera, filter_variance)
+    background = torch.as_tensor(background, dtype=torch.float64)
+    pixels = pixel_centres(camera).flatten(0, 1)
+    if splats.primitive == "3dgut":
+        directions, has_ray = (tensor.flatten(0, 1) for tensor in rays(camera))
+        directions = directions @ camera.world_to_camera.double()[:3, :3]
+    weight_sum, error_sum, error_max = torch.zeros(3, len(splats.means), dtype=torch.float64)
+
+    order, patches = [], []
+    for patch, nearby in _patches(camera, rows):
+        if splats.primitive == "3dgut":
+            hits = _hit_by_rays(camera, nearby, pixels[patch], directions[patch], has_ray[patch])
+        else:
+            hits = _hit_on_screen(camera, nearby, pixels[patch])
+        weights, outputs = _blend(nearby, *hits, background, ray_distortion)
+        order.append(patch)
+        patches.append(outputs)
+        if error_map is not None:
+            errors = error_map.detach().flatten()[patch, None] * weights.detach()
+            weight_sum[nearby.index] += weights.detach().sum(0)
+            error_sum[nearby.index] += errors.sum(0)
+            error_max[nearby.index] = error_max[nearby.index].maximum(errors.amax(0))
+
+    position = torch.cat(order).argsort().view(camera.height, camera.width)
+    images = [torch.cat(parts)[position] for parts in zip(*patches, strict=True)]
+    visible = torch.zeros(len(splats.means), dtype=torch.bool).index_fill(0, rows.index, True)
+    scores = () if error_map is None else (error_max, error_sum, _ratio(error_sum, weight_sum))
+    return Rendered(*images, visible, *scores)
+
+
+def _patches(camera, rows):
+    """Yields each patch's flat pixel indices, and the rows whose padded bounding box meets it."""
+    centre = rows.centre.detach()
+    variance = rows.covariance.detach().diagonal(dim1=1, dim2=2)
+    extent = ((1.01 * reach_squared(rows.opacity.detach()) + 0.01)[:, None] * variance).sqrt() + PATCH / 2
+    indices = torch.arange(camera.height * camera.width).view(camera.height, camera.width)
+    for top in range(0, camera.height, PATCH):
+        band = ((centre[:, 1] - top - PATCH / 2).abs() <= extent[:, 1]).nonzero()[:, 0]
+        for left in range(0, camera.width, PATCH):
+            offset = pixel_offset(camera, centre.new_tensor([left, top]) + PATCH / 2, centre[band])
+            nearby = rows.select(band[offset[:, 0].abs() <= extent[band, 0]])
+            yield indices[top : top + PATCH, left : left + PATCH].flatten(), nearby
+
+
+def _hit_on_screen(camera, rows, pixels):
+    """Unclamped alpha, depth, and where float32 might decide otherwise: (P, K) each."""
+    power, on_seam = _footprint(camera, rows, pixels)
+    alpha = rows.opacity * torch.exp(-0.5 * power)
+    return alpha, rows.distance.expand_as(alpha), on_seam
+
+
+def _hit_by_rays(camera, rows, pixels, directions, has_ray):
+    """The same for 3dgut, which evaluates the 3D Gaussian along each ray within its footprint."""
+    power, on_seam = _footprint(camera, rows, pixels)
+    miss, depth = closest_approach(rows.eye, torch.einsum("kij,pj->pki", rows.whitening, directions))
+    alpha = rows.opacity * torch.exp(-0.5 * miss) * has_ray[:, None]
+    bound = reach_squared(rows.opacity)
+    on_gate = (power - bound).abs() < 1e-3 * bound + 1e-5
+    at_camera = depth.abs() < 1e-3 * rows.distance
+    inside, ahead = power <= bound, depth > 0
+    doubtful = ((on_gate | on_seam) & (ahead | at_camera)) | (at_camera & inside)
+    return alpha * (inside & ahead), depth, doubtful & (alpha > 0.999 * MIN_ALPHA)
+
+
+def _footprint(camera, rows, pixels):
+    """Δᵀ S⁻¹ Δ, and where a splat reaches half way round a panorama, so that Δu could wrap either way."""
+    du, dv = pixel_offset(camera, pixels[:, None], rows.centre).unbind(-1)
+    uu, uv, _, vv = rows.covariance.flatten(1).unbind(1)
+
+    def power(du):
+        return (vv * du * du - 2 * uv * du * dv + uu * dv * dv) / (uu * vv - uv * uv)
+
+    on_seam = torch.zeros_like(du, dtype=torch.bool)
+    if camera.model == "equirectangular":
+        reaches = power(du).minimum(power(-du)) < 1.001 * reach_squared(rows.opacity) + 0.002
+        on_seam = reaches & (du.abs() > camera.width / 2 - 1e-3)
+    return power(du), on_seam
+
+
+def _blend(rows, raw_alpha, depth, doubtful, background, ray_distortion):
+    """The weights (P, K), and the per-pixel fields of `Rendered` in order."""
+    alpha = raw_alpha.clamp(max=MAX_ALPHA) * (raw_alpha >= MIN_ALPHA)
+    reached = _transmittance(alpha.detach())[:, :-1] >= MIN_TRANSMITTANCE
+    alpha = alpha * reached
+    transmittance = _transmittance(alpha)
+    before, after = transmittance[:, :-1], transmittance[:, 1:]
+    weights = alpha * before
+    coverage = weights.sum(1)
+    blended = alpha > 0
+    depth = torch.where(blended, depth, 1.0)
+    previous = _previous(blended)
+
+    color = weights @ rows.color + transmittance[:, -1:] * background
+    mean_depth = _ratio((weights * depth).sum(1), coverage)
+
+    pixel, _ = crossing = ((before >= 0.5) & (after < 0.5)).nonzero(as_tuple=True)
+    fraction = (2 * before[crossing]).log() / (before[crossing] / after[crossing]).log()
+    median = torch.lerp(depth[pixel, previous[crossing]], depth[crossing], fraction)
+    median_depth = torch.zeros_like(coverage).index_put((pixel,), median)
+
+    distortion = torch.zeros_like(coverage)
+    for value in {"none": [], "depth": [depth.log()], "rgb_depth": [depth.log(), *rows.color.T]}[
+        ray_distortion
+    ]:
+        distortion = distortion + coverage * (weights * value**2).sum(1) - (weights * value).sum(1) ** 2
+
+    gap = rows.key.detach() - rows.key.detach()[previous]
+    fragile = (
+        doubtful
+        | _near(raw_alpha, MIN_ALPHA, 1e-3)
+        | _near(raw_alpha, MAX_ALPHA, 3e-5)
+        | _near(after, MIN_TRANSMITTANCE, 1e-3)
+        | _near(after, 0.5, 1e-4)
+        | (blended & (gap > 0) & (gap < rows.key_error))
+    )
+    return weights, (color, coverage, mean_depth, median_depth, distortion, (fragile & reached).any(1))
+
+
+def _transmittance(alpha):
+    """(P, K + 1): before each splat, and after the last."""
+    return torch.cat([alpha.new_ones(len(alpha), 1), 1 - alpha], 1).cumprod(1)
+
+
+def _previous(blended):
+    """For each entry, the column of the blended splat before it; its own column if there is none."""
+    column = torch.arange(blended.shape[1])
+    latest = torch.where(blended, column, -1).cummax(1).values
+    previous = torch.cat([torch.full_like(latest[:, :1], -1), latest[:, :-1]], 1)
+    return torch.where(previous >= 0, previous, column)
+
+
+def _near(value, threshold, tolerance):
+    return (value.detach() - threshold).abs() < tolerance * threshold
+
+
+def _ratio(total, weight):
+    return total / torch.where(weight > 0, weight, 1.0)
