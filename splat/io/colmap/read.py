@@ -1,0 +1,74 @@
+"""Finds a model's folder and files, and reads them."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from splat.errors import UserError
+from splat.io.colmap import binary, text
+from splat.io.colmap.records import ImageRecord, Points, Reconstruction
+from splat.io.names import entry, listing
+
+T = TypeVar("T")
+
+_PLACES = ("sparse", "colmap/sparse", "", "colmap")
+
+
+def find_models(folder: Path) -> list[Path]:
+    """The models at the first usual place under `folder` that has any, the one with most images first."""
+    if _is_model(folder):
+        return [folder]
+    for place in _PLACES:
+        if (parent := entry(folder, place)) is None:
+            continue
+        numbered = sorted((int(name), path) for name, path in listing(parent).items() if name.isdecimal())
+        models = [path for path in (*(path for _, path in numbered), parent) if _is_model(path)]
+        if len(models) > 1:
+            models.sort(key=lambda model: -len(_read_images(model)))
+        if models:
+            return models
+    raise UserError(
+        f"{folder} holds no COLMAP model: expected cameras and images (.bin or .txt) in sparse/0, sparse, "
+        "colmap/sparse/0 or the folder itself"
+    )
+
+
+def read_model(folder: Path) -> Reconstruction:
+    """Reads the model in exactly this folder. Rigs and frames add nothing: each image has its whole pose."""
+    cameras = _read(folder, "cameras", binary.read_cameras, text.read_cameras)
+    images = _read_images(folder)
+    for image in images:
+        if image.camera_id not in cameras:
+            raise UserError(
+                f"{_file(folder, 'images')}: {image.name} uses camera {image.camera_id}, which "
+                f"{_file(folder, 'cameras')} lacks; export the model again"
+            )
+    if _file(folder, "points3D") is None:
+        return Reconstruction(cameras, images, Points(np.empty((0, 3)), np.empty((0, 3), np.uint8)))
+    return Reconstruction(cameras, images, _read(folder, "points3D", binary.read_points, text.read_points))
+
+
+def _file(folder: Path, stem: str) -> Path | None:
+    return entry(folder, f"{stem}.bin") or entry(folder, f"{stem}.txt")
+
+
+def _is_model(folder: Path) -> bool:
+    return all(_file(folder, stem) for stem in ("cameras", "images"))
+
+
+def _read_images(folder: Path) -> list[ImageRecord]:
+    return _read(folder, "images", binary.read_images, text.read_images)
+
+
+def _read(folder: Path, stem: str, from_binary: Callable[[Path], T], from_text: Callable[[Path], T]) -> T:
+    if (path := _file(folder, stem)) is None:
+        raise UserError(f"{folder} has neither {stem}.bin nor {stem}.txt")
+    try:
+        with path.open("rb") as file:
+            if file.read(64).startswith(b"version https://git-lfs"):
+                raise UserError(f"{path} is a Git LFS pointer; fetch the file itself with `git lfs pull`")
+        return from_binary(path) if path.suffix.lower() == ".bin" else from_text(path)
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}") from error
