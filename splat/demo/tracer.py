@@ -1,0 +1,116 @@
+"""Photographs the still life through any camera."""
+
+from functools import cache, lru_cache
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from splat.camera import Camera
+from splat.demo.lighting import SUN, SUN_COLOR, bake
+from splat.demo.shapes import Array, dot, first_hit, rotate, unit, vector
+from splat.demo.still_life import Item, props, room
+from splat.lens import Lens
+
+_RAYS_AT_ONCE = 1 << 16  # so that temporaries stay in the CPU's cache
+_SHININESS = 60
+
+
+class World:
+    """Items with their light baked in. Rays share one origin (3, 1) and have unit directions (3, N)."""
+
+    def __init__(self, room: list[Item], props: list[Item]) -> None:
+        self.items = room + props
+        self.shapes = [item.shape for item in self.items]
+        self.textures = [bake(item, [prop.shape for prop in props]) for item in self.items]
+
+    def distance(self, origin: Array, directions: Array) -> Array:
+        return first_hit(self.shapes, origin, directions)[0]
+
+    def radiance(self, origin: Array, directions: Array) -> Array:
+        """The linear light (3, N) that comes back along each ray."""
+        distance, which = first_hit(self.shapes, origin, directions)
+        light = np.zeros_like(directions)
+        for index, (item, texture) in enumerate(zip(self.items, self.textures, strict=True)):
+            rays = np.flatnonzero(which == index)
+            if len(rays):
+                headings = directions.take(rays, axis=1)
+                light[:, rays] = _shade(item, texture, origin + distance[rays] * headings, headings)
+        return light
+
+
+@cache
+def world() -> World:
+    return World(room(), props())
+
+
+def trace(camera: Camera, samples: int = 2) -> tuple[Tensor, Tensor]:
+    """Colour (H, W, 3) in 0…1, and the distance (H, W) along each pixel's centre ray; both 0 without a ray.
+
+    A pixel averages `samples` × `samples` rays.
+    """
+    origin, directions, has_ray = world_rays(camera)
+    distance = np.concatenate([world().distance(origin, chunk) for chunk in _chunks(directions)])
+    return photograph(camera, samples), torch.from_numpy(distance).view_as(has_ray).where(has_ray, 0)
+
+
+def photograph(camera: Camera, samples: int = 2) -> Tensor:
+    """The colour of `trace` alone."""
+    origin, directions, has_ray = world_rays(camera.resized(camera.width * samples, camera.height * samples))
+    light = np.concatenate([world().radiance(origin, chunk) for chunk in _chunks(directions)], axis=1)
+    total = F.avg_pool2d(torch.from_numpy(light).view(3, *has_ray.shape) * has_ray, samples)
+    coverage = F.avg_pool2d(has_ray[None].float(), samples)
+    return (develop(total / coverage.clamp(min=1e-6)) * ray_mask(camera)).permute(1, 2, 0).contiguous()
+
+
+def develop(light: Tensor) -> Tensor:
+    """Linear light to display values, with a shoulder so that highlights do not clip."""
+    return (light / (1 + light**4) ** 0.25).clamp(0, 1) ** (1 / 2.2)
+
+
+def world_rays(camera: Camera) -> tuple[Array, Array, Tensor]:
+    """The origin (3, 1), the directions (3, H·W), and which pixels (H, W) have a ray."""
+    directions, has_ray = _camera_rays(camera)
+    to_world = camera.world_to_camera.detach().to("cpu", torch.float32).numpy()[:3, :3].T
+    return vector(camera.center.numpy()), rotate(to_world, directions), has_ray
+
+
+def ray_mask(camera: Camera) -> Tensor:
+    return _camera_rays(camera)[1]
+
+
+def _camera_rays(camera: Camera) -> tuple[Array, Tensor]:
+    return _lens_rays(camera.width, camera.height, (camera.fx, camera.fy, camera.cx, camera.cy), camera.lens)
+
+
+@lru_cache(maxsize=2)
+def _lens_rays(
+    width: int, height: int, intrinsics: tuple[float, float, float, float], lens: Lens
+) -> tuple[Array, Tensor]:
+    """Cached, because inverting a distortion costs as much as tracing and views share their lens."""
+    camera = Camera(
+        width,
+        height,
+        *intrinsics,
+        model=lens.model,
+        distortion=lens.distortion,
+        coefficients=lens.coefficients,
+    )
+    directions, has_ray = camera.rays()
+    return directions.float().view(-1, 3).T.contiguous().numpy(), has_ray
+
+
+def _chunks(directions: Array) -> list[Array]:
+    return np.split(directions, range(_RAYS_AT_ONCE, directions.shape[1], _RAYS_AT_ONCE), axis=1)
+
+
+def _shade(item: Item, texture: Tensor, points: Array, directions: Array) -> Array:
+    local = item.shape.to_local(points)
+    chart = torch.from_numpy(np.stack(item.shape.chart(local), axis=-1))[None, None]
+    baked = F.grid_sample(texture, chart, padding_mode="border", align_corners=True)[0, :, 0].numpy()
+    diffuse, sun = baked[:3], baked[3]
+    if not item.gloss:
+        return diffuse
+    alignment = dot(item.shape.normal(local), unit(SUN - directions))
+    return diffuse + SUN_COLOR * (item.gloss * sun * np.exp(_SHININESS * (np.maximum(alignment, 0) - 1)))
