@@ -1,0 +1,43 @@
+// The calls that device code makes into the scheduler. Each may run other threads before it returns.
+#pragma once
+
+struct uint3 {
+  unsigned x, y, z;
+};
+
+#pragma GCC visibility push(default)
+
+// The scheduler rewrites these at every switch.
+extern uint3 threadIdx, blockIdx, blockDim, gridDim;
+
+namespace emulator {
+
+using Word = unsigned long long;
+constexpr int kWarpSize = 32;
+
+// Where an intrinsic is called. As a default argument, `Site::here()` names the caller's line. A return
+// address would not do, since the optimiser duplicates and merges calls.
+struct Site {
+  const char* file;
+  int line;
+
+  static Site here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) { return {file, line}; }
+};
+
+enum class Collective { kSync, kShuffle, kShuffleUp, kShuffleDown, kShuffleXor, kBallot, kAny, kAll, kMatch };
+
+// Waits for the whole block.
+void barrier(Site site);
+
+// Waits for the lanes in `mask`. A shuffle returns the `value` of lane `source`; the rest return a lane mask.
+Word collective(Collective operation, unsigned mask, Word value, int source, Site site);
+
+// Marks an effect that other blocks may be waiting for or racing with.
+void interleave();
+
+// Gives way until other threads have had a turn.
+void sleep(Site site);
+
+}  // namespace emulator
+
+#pragma GCC visibility pop
