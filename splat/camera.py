@@ -13,6 +13,7 @@ from splat.errors import UserError
 from splat.lens import DISTORTIONS, Floats, Lens, check_lens
 
 MAX_SIDE = 65536  # pixels
+_MAX_NUMBER = 1e20  # for intrinsics and coefficients: beyond it their products overflow
 _RAYS_AT_ONCE = 16384  # so that Newton's temporaries stay in the CPU's cache
 
 
@@ -68,7 +69,8 @@ class Camera:
                 f"not {len(self.coefficients)}"
             )
         intrinsics = (self.fx, self.fy, self.cx, self.cy)
-        if not all(map(math.isfinite, intrinsics + self.coefficients)) or min(self.fx, self.fy) <= 0:
+        finite = all(abs(number) < _MAX_NUMBER for number in intrinsics + self.coefficients)
+        if not finite or min(self.fx, self.fy) < 1 / _MAX_NUMBER:
             raise UserError(
                 f"a camera needs finite numbers and positive focal lengths, not (fx, fy, cx, cy) = "
                 f"{intrinsics} and coefficients {self.coefficients}"

@@ -47,9 +47,11 @@ class ForeignCamera:
             return np.where(rays[..., 2:] >= math.cos(self._max_angle), self.formula(rays), np.nan)
 
     def nearest(self) -> Fit:
-        """The cheapest lens within the tolerance, or else the closest."""
+        """The cheapest lens within the tolerance, or else the cheapest that is nearly the closest."""
         fits = [self.fit(*candidate) for candidate in _CANDIDATES]
-        return min(fits, key=lambda fit: max(fit.error, TOLERANCE / 2))
+        # A margin comes first, because the error is only sampled.
+        bars = (TOLERANCE / 2, TOLERANCE, 2 * min(fit.error for fit in fits))
+        return next(fit for bar in bars for fit in fits if fit.error <= bar)
 
     def fit(self, model: str, distortion: str) -> Fit:
         """Least squares over a gain on the focal length and the coefficients, which enter linearly."""
