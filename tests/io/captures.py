@@ -1,0 +1,68 @@
+"""Small COLMAP scenes, written as text by code that shares nothing with the package."""
+
+import zlib  # noqa: F401 (loaded after pycolmap, it crashes when Pillow saves a PNG)
+
+import numpy as np
+import pycolmap
+import torch
+from PIL import Image
+
+__all__ = ["pycolmap"]
+
+WIDTH, HEIGHT = 48, 32
+CAMERA = f"1 OPENCV {WIDTH} {HEIGHT} 40 41 23.5 16.25 -0.1 0.01 0.001 -0.002"
+NAMES = ("a.png", "b.png", "c.png")
+POINTS = ["7 0.5 -1.25 4 10 20 30 0.3 1 0 2 0 3 0", "9 5000000.125 2e-3 -6 255 0 128 0.1"]
+
+
+def noise(seed, width=WIDTH, height=HEIGHT):
+    return np.random.default_rng(seed).integers(0, 256, (height, width, 3), dtype=np.uint8)
+
+
+def image_line(index, name, camera_id=1):
+    return f"{index + 1} 0.5 0.5 -0.5 0.5 {index} 2 3.5 {camera_id} {name}"
+
+
+def write_text_model(folder, names=NAMES, cameras=(CAMERA,), camera_ids=None):
+    folder.mkdir(parents=True, exist_ok=True)
+    images = [
+        f"{image_line(index, name, camera_ids[index] if camera_ids else 1)}\n1.5 2.5 7 3.25 4 -1"
+        for index, name in enumerate(names)
+    ]
+    points = POINTS if len(names) == 3 else POINTS[1:]
+    for stem, lines in (("cameras", cameras), ("images", images), ("points3D", points)):
+        (folder / f"{stem}.txt").write_text("\n".join(["# a comment", *lines, ""]), encoding="utf-8")
+    return folder
+
+
+def save_photo(path, pixels, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)).save(path, **options)
+
+
+def write_scene(root, names=NAMES, model="sparse/0", photos="images", **options):
+    write_text_model(root / model, names, **options)
+    for index, name in enumerate(names):
+        save_photo(root / photos / name.replace("\\", "/"), noise(index))
+    return root
+
+
+def rewrite(path, change):
+    path.write_bytes(change(path.read_bytes()))
+
+
+def pixels_of(view):
+    return view.load().pixels.permute(1, 2, 0).numpy()
+
+
+def assert_clean(scene, names=NAMES):
+    """The scene holds exactly what `write_scene` wrote."""
+    assert [view.name for view in scene.views] == list(names)
+    for index, view in enumerate(scene.views):
+        c = view.camera
+        assert (c.width, c.height, c.fx, c.fy, c.cx, c.cy) == (WIDTH, HEIGHT, 40, 41, 23.5, 16.25)
+        assert (c.model, c.distortion, c.coefficients) == ("pinhole", "opencv", (-0.1, 0.01, 0.001, -0.002))
+        assert c.world_to_camera.tolist() == [[0, -1, 0, index], [0, 0, -1, 2], [1, 0, 0, 3.5], [0, 0, 0, 1]]
+        np.testing.assert_array_equal(pixels_of(view), noise(index))
+    assert scene.points.tolist() == [[0.5, -1.25, 4], [5000000.125, 2e-3, -6]]
+    assert scene.colors.tolist() == [[10, 20, 30], [255, 0, 128]] and scene.colors.dtype == torch.uint8
