@@ -20,7 +20,8 @@ KERNEL_FLAGS = (
     *("-ffunction-sections", "-fdata-sections", "-fno-section-anchors"),  # symbols.py follows the references
 )
 SANITIZE_FLAGS = (
-    *("-O1", "-g1", "-fno-sanitize-recover=all"),
+    *("-Og", "-fno-omit-frame-pointer"),  # for hash_callers in device.h
+    *("-g1", "-fno-sanitize-recover=all"),
     # A GPU saturates a float that overflows an integer, and the host does not: results would differ.
     "-fsanitize=address,undefined,bounds-strict,float-cast-overflow",
 )

@@ -47,7 +47,7 @@ class Elf:
                     self._references[section.info].add(rows[info >> 32][1].section)
 
     def shared_variables(self, kernel: str) -> list[str]:
-        """The zero-filled local statics that `kernel` can reach. Needs one section per function and variable."""
+        """The zero-filled local statics that `kernel` can reach, given one section per symbol."""
         reached, frontier = set(), {self.symbols[kernel].section}
         while frontier:
             reached |= frontier

@@ -45,7 +45,7 @@ def test_votes_within_groups_of_lanes(rng, seed):
     assert np.array_equal(out[..., 1], odd @ 2**LANE)
     assert np.array_equal(out[..., 2], odd.any(-1))
     assert np.array_equal(out[..., 3], (odd == group).all(-1))
-    assert (out[..., 4].T == (values & 2 != 0) @ 2**LANE).all()
+    assert ((values & 2 != 0) @ 2**LANE == out[..., 4].T).all()
 
 
 def run_atomics(values, seed):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.emulator import sanitizer_environment
+from tests.emulator import EmulatorError, sanitizer_environment
 from tests.emulator.harness import fixture_library, launch
 
 # Kernel: a good index into 100 floats, a bad one, and the report.
@@ -41,7 +41,12 @@ def try_every_case():
             _, status = os.wait()
             report.seek(0)
             reports[entry] = (status, report.read())
-    return reports
+
+    launch(library, "wrapped_vote", tensor.numpy(), np.array([32], np.int32))
+    with pytest.raises(EmulatorError) as error:
+        launch(library, "wrapped_vote", tensor.numpy(), np.array([16], np.int32))
+    launch(library, "local_store", tensor.numpy(), np.array([0], np.int32))  # on the dropped threads' stacks
+    return {**reports, "wrapped_vote": str(error.value)}
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +70,11 @@ def test_a_bad_access_is_reported(reports, entry):
     status, report = reports[entry]
     assert status != 0
     assert CASES[entry][2] in report
+
+
+def test_divergent_calls_of_a_wrapper_are_reported(reports):
+    assert "divergent warp" in reports["wrapped_vote"]
+    assert "through other callers" in reports["wrapped_vote"]
 
 
 if __name__ == "__main__":

@@ -13,8 +13,15 @@ constexpr int kMaxWarps = 32;
 // Ends the launch with a message. The scheduler defines it.
 [[noreturn]] __attribute__((format(printf, 1, 2), cold)) void fault(const char* format, ...);
 
-inline bool operator==(Site a, Site b) {
+inline bool same_line(Site a, Site b) {
   return a.line == b.line && (a.file == b.file || std::strcmp(a.file, b.file) == 0);
+}
+
+inline bool operator==(Site a, Site b) { return a.callers == b.callers && same_line(a, b); }
+
+// Ends a message that would otherwise name one place twice.
+inline const char* difference(Site a, Site b) {
+  return same_line(a, b) && a.callers != b.callers ? ", through other callers" : "";
 }
 
 inline const char* name(Collective operation) {
@@ -61,9 +68,10 @@ struct Warp {
     if (elsewhere) return false;  // they may finish with their other partners, and then come here
     if (strays) {
       const Thread& stray = lanes[lowest(strays)];
-      fault("divergent warp: with mask 0x%08x, thread %d calls %s at %s:%d but thread %d calls %s at %s:%d",
+      fault("divergent warp: with mask 0x%08x, thread %d calls %s at %s:%d but thread %d calls %s at %s:%d%s",
             mask, first_thread + lane, name(last.operation), last.site.file, last.site.line,
-            first_thread + lowest(strays), name(stray.operation), stray.site.file, stray.site.line);
+            first_thread + lowest(strays), name(stray.operation), stray.site.file, stray.site.line,
+            difference(last.site, stray.site));
     }
 
     if (last.operation == Collective::kMatch) {

@@ -51,8 +51,38 @@ constexpr unsigned alignment() {
   return kBytes;
 }
 
+// The line of an intrinsic is the same for all callers of a wrapper such as `warp_sum`. Return addresses tell
+// them apart, but only in the sanitised build, where the optimiser neither duplicates nor merges calls.
+#if defined(__SANITIZE_ADDRESS__) && (defined(__x86_64__) || defined(__aarch64__))
+static const void* outermost_return;
+
+__noinline__ __attribute__((no_sanitize("address", "undefined"))) static unsigned hash_callers() {
+  struct Frame {
+    const Frame* caller;
+    const void* return_address;
+  };
+  unsigned hash = 0;
+  auto frame = static_cast<const Frame*>(__builtin_frame_address(0));
+  for (; frame->return_address != outermost_return; frame = frame->caller) {
+    hash = (hash + reinterpret_cast<Word>(frame->return_address)) * 0x9E3779B1;
+  }
+  return hash;
+}
+
+static void set_outermost_return(const void* address) { outermost_return = address; }
+#else
+inline unsigned hash_callers() { return 0; }
+inline void set_outermost_return(const void*) {}
+#endif
+
+// As a default argument, this describes the caller.
+inline Site here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+  return {file, line, hash_callers()};
+}
+
 template <class Params>
-void call(void (*kernel)(Params), const void* params) {
+__noinline__ void call(void (*kernel)(Params), const void* params) {
+  set_outermost_return(__builtin_return_address(0));
   kernel(*static_cast<const Params*>(params));
 }
 
@@ -73,4 +103,4 @@ EMULATOR_VECTORS(float, float)
 EMULATOR_VECTORS(int, int)
 EMULATOR_VECTORS(uint, unsigned)
 
-#include "intrinsics.h"
+#include "intrinsics.h"  // last, since it uses `here`

@@ -5,7 +5,7 @@
 
 // Barriers and votes
 
-#define EMULATOR_SITE ::emulator::Site site = ::emulator::Site::here()
+#define EMULATOR_SITE ::emulator::Site site = ::emulator::here()
 
 inline void __syncthreads(EMULATOR_SITE) { emulator::barrier(site); }
 inline void __nanosleep(unsigned, EMULATOR_SITE) { emulator::sleep(site); }

@@ -15,13 +15,11 @@ namespace emulator {
 using Word = unsigned long long;
 constexpr int kWarpSize = 32;
 
-// Where an intrinsic is called. As a default argument, `Site::here()` names the caller's line. A return
-// address would not do, since the optimiser duplicates and merges calls.
+// Where an intrinsic is called.
 struct Site {
   const char* file;
   int line;
-
-  static Site here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) { return {file, line}; }
+  unsigned callers;  // a hash of the calls that led there, or zero where that is unknown
 };
 
 enum class Collective { kSync, kShuffle, kShuffleUp, kShuffleDown, kShuffleXor, kBallot, kAny, kAll, kMatch };

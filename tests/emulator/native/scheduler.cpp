@@ -201,8 +201,9 @@ void barrier(Site site) {
   self.site = site;
   if (block->at_barrier == 0) block->barrier_site = site;
   if (site != block->barrier_site) {
-    fault("divergent barrier: thread %u calls __syncthreads at %s:%d while others wait at %s:%d", threadIdx.x,
-          site.file, site.line, block->barrier_site.file, block->barrier_site.line);
+    fault("divergent barrier: thread %u calls __syncthreads at %s:%d while others wait at %s:%d%s",
+          threadIdx.x, site.file, site.line, block->barrier_site.file, block->barrier_site.line,
+          difference(site, block->barrier_site));
   }
   if (++block->at_barrier < block->threads) return yield(self, true);
   block->at_barrier = 0;
