@@ -1,0 +1,137 @@
+// Blending on the CPU. One task draws one tile of 8 x 8 pixel blocks, and a block is one SIMD vector. A splat
+// visits only the blocks that its ellipse touches and that are not yet opaque: one 64-bit mask. The forward
+// pass records these masks, and the backward pass replays them.
+#include "cpu/parallel.h"
+#include "cpu/patch.h"
+#include "math/composite_backward.h"
+
+namespace splat {
+
+// The entries of each tile's list that the forward pass blended, moved to the front of the tile's range.
+struct Visits {
+  int* visit_counts;    // [tiles]
+  int* visited_rows;    // [pairs]
+  u64* visited_blocks;  // [pairs]
+};
+
+INLINE const RowOf<float>& row_of(const Canvas& canvas, int row) {
+  return reinterpret_cast<const RowOf<float>*>(canvas.rows)[row];
+}
+
+struct BlendForward {
+  Canvas canvas;
+  Visits visits;
+};
+
+INLINE void blend_tile(const Canvas& canvas, const Visits& visits, int index) {
+  const Tile tile(index, canvas.width, canvas.height);
+  const int begin = canvas.ranges[2 * index], end = canvas.ranges[2 * index + 1];
+  const float width = canvas.width;
+  Composite blocks[kBlocks];
+  for_each_bit(tile.blocks, [&](int block) { blocks[block].begin(canvas, Patch(tile, block)); });
+
+  u64 open = tile.blocks;
+  int visit = begin;
+  for (int batch = begin; batch < end && open; batch += kLanes) {
+    const int count = min(kLanes, end - batch);
+    const int* rows = canvas.lists + batch;
+    for (int i = kLanes; i < min(2 * kLanes, end - batch); ++i) __builtin_prefetch(&row_of(canvas, rows[i]));
+    const Ellipse ellipses(
+        gather<Footprint>([&](int lane) { return &row_of(canvas, rows[min(lane, count - 1)]).footprint.x; }));
+    Int halves[2];
+    for (int half = 0; half < 2; ++half) {
+      halves[half] = touched_blocks<8, 4, kBlockWidth, kBlockHeight>(
+          ellipses, tile.left, tile.top + half * kTileHeight / 2, width);
+    }
+
+    for (int lane = 0; lane < count; ++lane) {
+      const u64 touched =
+          (static_cast<u32>(halves[0].v[lane]) | u64{static_cast<u32>(halves[1].v[lane])} << 32) & open;
+      if (!touched) continue;
+      visits.visited_rows[visit] = rows[lane];
+      visits.visited_blocks[visit++] = touched;
+      const TileSplat splat(row_of(canvas, rows[lane]), rows[lane], tile.left, tile.top);
+      for_each_bit(touched, [&](int block) {
+        if (__builtin_expect(!any(blocks[block].alive()), 0)) open &= ~(u64{1} << block);
+        blocks[block].add(splat, width);
+      });
+    }
+  }
+  visits.visit_counts[index] = visit - begin;
+  for_each_bit(tile.blocks, [&](int block) { blocks[block].finish(canvas, Patch(tile, block)); });
+}
+
+CPU_KERNEL(blend_forward, BlendForward) {
+  parallel_for(pool, p.canvas.tiles, [&](i64 tile, int) { blend_tile(p.canvas, p.visits, tile); });
+}
+
+struct BlendBackward {
+  Canvas canvas;
+  Visits visits;
+  CanvasGradient gradient;
+  float* visit_gradients;  // [pairs, gradient_floats]: scratch
+};
+
+constexpr int kLiveQuads = ceil_div(kLiveFields, 4);
+
+INLINE void write_sums(const TileSplat& splat, Real (&sums)[4 * kLiveQuads], float* to) {
+  float largest_score = 0.f;
+  if constexpr (kAccum == AccumAxis::kMax) {
+    for (int lane = 0; lane < kLanes; ++lane) largest_score = max(largest_score, sums[kScore].v[lane]);
+  }
+  UNROLL for (int quad = 0; quad < kLiveQuads; ++quad) {
+    Quad total = sum_lanes({sums[4 * quad], sums[4 * quad + 1], sums[4 * quad + 2], sums[4 * quad + 3]});
+    if (quad == 0) total = Quad{splat.color[0], splat.color[1], splat.color[2], 1.f} > 0.f ? total : Quad{};
+    if (kAccum == AccumAxis::kMax && quad == kScore / 4) total[kScore % 4] = largest_score;
+    reinterpret_cast<UnalignedQuad*>(to)[quad] = total;
+  }
+}
+
+INLINE void backpropagate_tile(const BlendBackward& p, int index) {
+  const Canvas& canvas = p.canvas;
+  const int begin = canvas.ranges[2 * index], end = begin + p.visits.visit_counts[index];
+  if (begin == end) return;
+  const Tile tile(index, canvas.width, canvas.height);
+  const float width = canvas.width;
+  CompositeGradient blocks[kBlocks];
+  for_each_bit(tile.blocks, [&](int block) { blocks[block].begin(canvas, p.gradient, Patch(tile, block)); });
+
+  const int* rows = p.visits.visited_rows;
+  for (int visit = begin; visit < end; ++visit) {
+    __builtin_prefetch(&row_of(canvas, rows[min(visit + 4, end - 1)]));
+    const TileSplat splat(row_of(canvas, rows[visit]), rows[visit], tile.left, tile.top);
+    Real sums[4 * kLiveQuads] = {};
+    for_each_bit(p.visits.visited_blocks[visit], [&](int block) { blocks[block].add(splat, width, sums); });
+    write_sums(splat, sums, p.visit_gradients + i64{visit} * kGradientFloats);
+  }
+}
+
+// Each task owns a range of rows and adds their visits in tile order, so the sums need no atomics and do not
+// depend on which thread drew which tile.
+INLINE void sum_visits(const BlendBackward& p, Range rows) {
+  float* const totals = p.gradient.row_gradients;
+  __builtin_memset(totals + rows.begin * kGradientFloats, 0,
+                   (rows.end - rows.begin) * sizeof(RowGradientOf<float>));
+  for (int tile = 0; tile < p.canvas.tiles; ++tile) {
+    const int begin = p.canvas.ranges[2 * tile], end = begin + p.visits.visit_counts[tile];
+    for (int visit = begin; visit < end; ++visit) {
+      const i64 row = p.visits.visited_rows[visit];
+      if (static_cast<u64>(row - rows.begin) >= static_cast<u64>(rows.end - rows.begin)) continue;
+      const float* from = p.visit_gradients + i64{visit} * kGradientFloats;
+      float* to = totals + row * kGradientFloats;
+      const float score_before = to[kScore];
+      UNROLL for (int quad = 0; quad < kLiveQuads; ++quad) {
+        reinterpret_cast<UnalignedQuad*>(to)[quad] += reinterpret_cast<const UnalignedQuad*>(from)[quad];
+      }
+      if constexpr (kAccum == AccumAxis::kMax) to[kScore] = max(score_before, from[kScore]);
+    }
+  }
+}
+
+CPU_KERNEL(blend_backward, BlendBackward) {
+  parallel_for(pool, p.canvas.tiles, [&](i64 tile, int) { backpropagate_tile(p, tile); });
+  parallel_for(pool, pool.threads,
+               [&](i64 part, int) { sum_visits(p, Range(p.canvas.row_count, part, pool.threads)); });
+}
+
+}  // namespace splat

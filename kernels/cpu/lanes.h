@@ -1,0 +1,109 @@
+// The CPU side of pointwise/launch.h. cuda/lanes.h describes each operation.
+#pragma once
+
+#include "cpu/parallel.h"
+#include "cpu/quads.h"
+
+namespace splat {
+
+struct Lanes {
+  i64 bundle;
+  int offset;  // of lane 0 in the bundle; one thread takes a bundle's vectors in rising order
+  int used;    // lanes before the last item; may be negative or exceed kLanes
+  Mask active;
+
+  INLINE Lanes(i64 bundle, int offset, i64 count)
+      : bundle(bundle),
+        offset(offset),
+        used(min(count - bundle * kBundle, i64{kBundle}) - offset),
+        active(lane_numbers() < used) {}
+
+  INLINE Int item() const { return lane_numbers() + static_cast<int>(bundle * kBundle + offset); }
+
+  INLINE Real load(const float* array) const {
+    const float* from = array + bundle * kBundle + offset;
+    if (used >= kLanes) return splat::load(from);
+    return from_lanes<Real>([&](int lane) { return lane < used ? from[lane] : 0.f; });
+  }
+  INLINE Mask load(const bool* array) const {
+    return from_lanes<Mask>(
+        [&](int lane) { return -(lane < used && array[bundle * kBundle + offset + lane]); });
+  }
+  INLINE void store(float* array, Real value) const {
+    float* to = array + bundle * kBundle + offset;
+    if (used >= kLanes) return splat::store(to, value);
+    for (int lane = 0; lane < used; ++lane) to[lane] = value.v[lane];
+  }
+
+  INLINE Real load(const float* table, int fields, int field) const {
+    return splat::load(table + (bundle * fields + field) * kBundle + offset);
+  }
+  INLINE void store(float* table, int fields, int field, Real value, Mask mask) const {
+    float* to = table + (bundle * fields + field) * kBundle + offset;
+    splat::store(to, select(mask, value, splat::load(to)));
+  }
+
+  INLINE Mask member_of(u32 set) const { return mask_of(set >> offset); }
+
+  template <class Record>
+  INLINE Record load_packed(const float* first, u32 set) const {
+    static const float zeros[sizeof(Record) / sizeof(Real)] = {};
+    return gather<Record>([&](int lane) { return record_of<Record>(lane, set, first, zeros); });
+  }
+  template <class Record>
+  INLINE void store_packed(float* first, u32 set, const Record& record) const {
+    float discarded[sizeof(Record) / sizeof(Real)];
+    scatter(record, [&](int lane) { return record_of<Record>(lane, set, first, discarded); });
+  }
+
+  INLINE void write_set(u32& set, i64& size, Mask mask) const {
+    set = (offset ? set : 0) | bits_of(mask) << offset;
+    size = popcount(set);
+  }
+  INLINE void write_sum(i64& sum, Int value) const {
+    i64 total = offset ? sum : 0;
+    for (int lane = 0; lane < kLanes; ++lane) total += value.v[lane];
+    sum = total;
+  }
+  INLINE void write_sum(float& sum, Real value) const { sum = (offset ? sum : 0.f) + sum_lanes(value); }
+
+ private:
+  // Without a branch, because membership is unpredictable.
+  template <class Record, class Float>
+  INLINE Float* record_of(int lane, u32 set, Float* first, Float* otherwise) const {
+    const int bit = offset + lane;
+    Float* const choices[] = {otherwise,
+                              first + popcount(set & ((1u << bit) - 1)) * (sizeof(Record) / sizeof(Real))};
+    return choices[set >> bit & 1];
+  }
+};
+
+constexpr int kItemsPerTask = 512;
+
+template <class Params>
+void run_items(const Params& params, const Pool& pool) {
+  parallel_for(pool, ceil_div<i64>(params.count, kItemsPerTask), [&](i64 task, int) {
+    const Params p = params;  // a local copy cannot alias the outputs, so it stays in registers
+    const i64 end = min((task + 1) * kItemsPerTask, i64{p.count});
+    for (i64 item = task * kItemsPerTask; item < end; ++item) run(p, item);
+  });
+}
+
+template <class Params>
+void run_lanes(const Params& params, const Pool& pool) {
+  parallel_for(pool, ceil_div<i64>(params.count, kItemsPerTask), [&](i64 task, int) {
+    const Params p = params;
+    const i64 end = ceil_div(min((task + 1) * kItemsPerTask, i64{p.count}), kBundle) * kBundle;
+    for (i64 item = task * kItemsPerTask; item < end; item += kLanes) {
+      run(p, Lanes(item / kBundle, item % kBundle, p.count));
+    }
+  });
+}
+
+}  // namespace splat
+
+#define ITEM_KERNEL(name, Params) \
+  CPU_KERNEL(name, Params) { run_items(p, pool); }
+
+#define LANES_KERNEL(name, Params) \
+  CPU_KERNEL(name, Params) { run_lanes(p, pool); }

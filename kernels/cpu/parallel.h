@@ -1,0 +1,72 @@
+// Runs tasks on the threads that torch already keeps.
+#pragma once
+
+#include <pthread.h>
+
+#include "math/platform.h"
+
+namespace splat {
+
+// The second argument of every CPU entry point.
+struct Pool {
+  // `GOMP_parallel` of torch's OpenMP runtime, or null if torch has none.
+  void (*fork_join)(void (*function)(void*), void* data, unsigned threads, unsigned flags);
+  int threads;
+};
+
+// Fading gradients and moments reach the denormal range, where many CPUs are a hundred times slower.
+class FlushDenormals {
+#if defined(__x86_64__)
+  const u32 saved_ = __builtin_ia32_stmxcsr();
+
+ public:
+  FlushDenormals() { __builtin_ia32_ldmxcsr(saved_ | 0x8040); }
+  ~FlushDenormals() { __builtin_ia32_ldmxcsr(saved_); }
+#endif
+};
+
+// Calls `task(index, worker)` for every index below `count`, in any order. `worker` is below `pool.threads`,
+// and no two tasks with the same worker overlap.
+template <class Task>
+void parallel_for(const Pool& pool, i64 count, const Task& task) {
+  struct Job {
+    const Task& task;
+    i64 count;
+    alignas(64) i64 next_index;
+    int next_worker;
+
+    __attribute__((flatten)) static void work(void* data) {
+      Job& job = *static_cast<Job*>(data);
+      [[maybe_unused]] const FlushDenormals flush;
+      const int worker = __atomic_fetch_add(&job.next_worker, 1, __ATOMIC_RELAXED);
+      for (i64 index; (index = __atomic_fetch_add(&job.next_index, 1, __ATOMIC_RELAXED)) < job.count;) {
+        job.task(index, worker);
+      }
+    }
+    __attribute__((noinline)) static void* thread(void* data) {
+      void (*volatile shared_copy)(void*) = work;  // one compiled body, so one rounding, however it is run
+      shared_copy(data);
+      return nullptr;
+    }
+  } job{task, count, 0, 0};
+
+  if (pool.threads > 1 && count > 1 && pool.fork_join)
+    return pool.fork_join(Job::work, &job, pool.threads, 0);
+  pthread_t helpers[256];
+  const int wanted = min(min(i64{pool.threads}, count) - 1, i64{256});
+  int started = 0;
+  while (started < wanted && pthread_create(&helpers[started], nullptr, Job::thread, &job) == 0) ++started;
+  Job::thread(&job);
+  while (started > 0) pthread_join(helpers[--started], nullptr);
+}
+
+// Part `part` of `count` items cut into `parts` nearly equal ranges.
+struct Range {
+  i64 begin, end;
+  Range(i64 count, i64 part, i64 parts) : begin(count * part / parts), end(count * (part + 1) / parts) {}
+};
+
+}  // namespace splat
+
+#define CPU_KERNEL(name, Params) \
+  extern "C" __attribute__((visibility("default"))) void name(const Params& p, const Pool& pool)

@@ -1,0 +1,151 @@
+// Vectors of kLanes floats, integers and conditions, on the compiler's vector extensions.
+// Intrinsics appear only where compilers miss the single instruction; every one has a portable form.
+#pragma once
+
+#include "math/platform.h"
+
+#if SPLAT_LANES == 16 && defined(__AVX512DQ__)
+#define SPLAT_X86(name) _mm512_##name
+#elif SPLAT_LANES == 8 && defined(__AVX2__)
+#define SPLAT_X86(name) _mm256_##name
+#endif
+#ifdef SPLAT_X86
+#include <immintrin.h>
+#endif
+
+namespace splat {
+
+constexpr int kLanes = SPLAT_LANES;
+using FloatVector = float __attribute__((vector_size(4 * kLanes)));
+using IntVector = int __attribute__((vector_size(4 * kLanes)));
+using WordVector = u32 __attribute__((vector_size(4 * kLanes)));
+
+struct Mask {
+  IntVector v;  // all ones or all zeros in each lane
+};
+
+struct Real {
+  FloatVector v;
+  Real() = default;
+  INLINE Real(FloatVector lanes) : v(lanes) {}
+  INLINE Real(float x) : v(x - FloatVector{}) {}
+};
+
+// Arithmetic wraps around, as it does on the GPU.
+struct Int {
+  IntVector v;
+  Int() = default;
+  INLINE Int(IntVector lanes) : v(lanes) {}
+  INLINE Int(int x) : v(x - IntVector{}) {}
+};
+
+#define SPLAT_REAL_OPERATOR(op)                                  \
+  INLINE Real operator op(Real a, Real b) { return a.v op b.v; } \
+  INLINE Real& operator op## = (Real & a, Real b) { return a = a op b; }
+SPLAT_REAL_OPERATOR(+)
+SPLAT_REAL_OPERATOR(-)
+SPLAT_REAL_OPERATOR(*)
+SPLAT_REAL_OPERATOR(/)
+
+#define SPLAT_INT_OPERATOR(op) \
+  INLINE Int operator op(Int a, Int b) { return IntVector(WordVector(a.v) op WordVector(b.v)); }
+SPLAT_INT_OPERATOR(+)
+SPLAT_INT_OPERATOR(-)
+SPLAT_INT_OPERATOR(*)
+SPLAT_INT_OPERATOR(&)
+SPLAT_INT_OPERATOR(|)
+SPLAT_INT_OPERATOR(^)
+SPLAT_INT_OPERATOR(<<)
+
+#define SPLAT_COMPARISON(op)                                       \
+  INLINE Mask operator op(Real a, Real b) { return {a.v op b.v}; } \
+  INLINE Mask operator op(Int a, Int b) { return {a.v op b.v}; }
+SPLAT_COMPARISON(<)
+SPLAT_COMPARISON(<=)
+SPLAT_COMPARISON(>)
+SPLAT_COMPARISON(>=)
+SPLAT_COMPARISON(==)
+SPLAT_COMPARISON(!=)
+
+INLINE Real operator-(Real a) { return -a.v; }
+INLINE Int operator>>(Int a, int bits) { return a.v >> bits; }
+INLINE Int wrapping_multiply(Int a, Int b) { return a * b; }
+INLINE Mask operator&&(Mask a, Mask b) { return {a.v & b.v}; }
+INLINE Mask operator||(Mask a, Mask b) { return {a.v | b.v}; }
+INLINE Mask operator!(Mask a) { return {~a.v}; }
+
+INLINE Real select(Mask mask, Real a, Real b) { return mask.v ? a.v : b.v; }
+INLINE Int select(Mask mask, Int a, Int b) { return mask.v ? a.v : b.v; }
+INLINE Int as_int(Real x) { return IntVector(x.v); }
+INLINE Real as_real(Int x) { return FloatVector(x.v); }
+INLINE Int to_int(Real x) { return __builtin_convertvector(x.v, IntVector); }
+INLINE Real to_real(Int x) { return __builtin_convertvector(x.v, FloatVector); }
+INLINE Real abs(Real x) { return as_real(as_int(x) & 0x7fffffff); }
+INLINE Int min(Int a, Int b) { return a.v < b.v ? a.v : b.v; }
+INLINE Int max(Int a, Int b) { return a.v > b.v ? a.v : b.v; }
+
+template <class Vector, class Function>
+INLINE Vector from_lanes(Function value_of_lane) {
+  Vector result;
+  for (int lane = 0; lane < kLanes; ++lane) result.v[lane] = value_of_lane(lane);
+  return result;
+}
+
+INLINE Int lane_numbers() {
+  return from_lanes<Int>([](int lane) { return lane; });
+}
+
+#ifdef SPLAT_X86
+INLINE Real min(Real a, Real b) { return FloatVector(SPLAT_X86(min_ps)(a.v, b.v)); }
+INLINE Real max(Real a, Real b) { return FloatVector(SPLAT_X86(max_ps)(a.v, b.v)); }
+INLINE Real sqrt(Real x) { return FloatVector(SPLAT_X86(sqrt_ps)(x.v)); }
+INLINE Real floor(Real x) { return FloatVector(SPLAT_X86(floor_ps)(x.v)); }
+#if SPLAT_LANES == 16
+INLINE u32 bits_of(Mask mask) { return _mm512_movepi32_mask(__m512i(mask.v)); }
+#else
+INLINE u32 bits_of(Mask mask) { return _mm256_movemask_ps(__m256(mask.v)); }
+#endif
+INLINE bool any(Mask mask) { return bits_of(mask) != 0; }
+#else
+INLINE Real min(Real a, Real b) { return select(a < b, a, b); }
+INLINE Real max(Real a, Real b) { return select(a > b, a, b); }
+INLINE Real sqrt(Real x) {
+  return from_lanes<Real>([&](int lane) { return sqrt(x.v[lane]); });
+}
+INLINE Real floor(Real x) {
+  const Real whole = to_real(to_int(x));
+  return select(abs(x) < 0x1p23f, select(whole > x, whole - 1.f, whole), x);
+}
+INLINE u32 bits_of(Mask mask) {
+  u32 bits = 0;
+  for (int lane = 0; lane < kLanes; ++lane) bits |= mask.v[lane] & (1 << lane);
+  return bits;
+}
+INLINE bool any(Mask mask) {
+  u64 words[kLanes / 2], merged = 0;
+  __builtin_memcpy(words, &mask, sizeof mask);
+  for (u64 word : words) merged |= word;
+  return merged != 0;
+}
+#endif
+
+INLINE Mask mask_of(u32 bits) { return (Int(bits) & (Int(1) << lane_numbers())) != 0; }
+
+// Loads and stores need no alignment.
+INLINE Real load(const float* from) {
+  Real x;
+  __builtin_memcpy(&x.v, from, sizeof x);
+  return x;
+}
+INLINE void store(float* to, Real x) {
+  using Unaligned = float __attribute__((vector_size(4 * kLanes), aligned(4)));
+  *reinterpret_cast<Unaligned*>(to) = x.v;
+}
+
+INLINE float sum_lanes(Real x) {
+  float sum = 0.f;
+  for (int lane = 0; lane < kLanes; ++lane) sum += x.v[lane];
+  return sum;
+}
+
+}  // namespace splat

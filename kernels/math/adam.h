@@ -1,0 +1,31 @@
+// Adam with a step count per splat.
+#pragma once
+
+#include "math/real.h"
+
+namespace splat {
+
+struct Moments {
+  Real first, second;
+};
+
+struct Adam {
+  static constexpr float kBeta1 = .9f, kBeta2 = .999f, kEpsilon = 1e-15f;
+  static constexpr float kLogBeta1 = -.152003093445f, kLogBeta2 = -.00144341686967f;  // base 2
+
+  Real first_correction, second_correction;
+
+  // `step` counts from 1.
+  INLINE explicit Adam(Real step)
+      : first_correction(1.f / (1.f - exp2(step * kLogBeta1))),
+        second_correction(1.f / sqrt(1.f - exp2(step * kLogBeta2))) {}
+
+  // Updates the moments, and returns the step for a rate of 1.
+  INLINE Real direction(Moments& moments, Real gradient) const {
+    moments.first = kBeta1 * moments.first + .1f * gradient;
+    moments.second = kBeta2 * moments.second + .001f * gradient * gradient;
+    return first_correction * moments.first / (second_correction * sqrt(moments.second) + kEpsilon);
+  }
+};
+
+}  // namespace splat

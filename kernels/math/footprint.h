@@ -1,0 +1,114 @@
+// The ellipse of pixels that a splat can reach, and the tiles and pixel blocks that it touches.
+#pragma once
+
+#include "math/real.h"
+
+namespace splat {
+
+constexpr float kLogMinAlpha = -7.99435343686f;   // log2(1 / 255)
+constexpr float kWhiteningScale = .84932180029f;  // sqrt(log2(e) / 2)
+
+// The head of every row. The conic is kept as its triangular factor, which stays accurate for needles: at an
+// offset (dx, dy) from the centre, u = ux dx + uy dy and v = vy dy, and alpha = 2^(log_opacity - u² - v²).
+template <class T>
+struct alignas(16) alignas(T) FootprintOf {
+  T x, y;  // px
+  T ux, uy, vy;
+  T log_opacity;  // base 2
+  T sort_depth;   // positive, so its bits order like an integer
+  T distance;     // from the camera; for a per-ray splat, in the splat's standard deviations
+};
+using Footprint = FootprintOf<Real>;
+
+struct Interval {
+  Real low, high;
+};
+
+// `count` cells of a row or column, from `first` on. On a panorama, columns continue past the seam.
+struct Cells {
+  Int first, count;
+};
+
+// The cells of `size` pixels that hold a pixel centre inside `interval`, on a side of `pixels`.
+INLINE Cells cells_of(Interval interval, float pixels, int size) {
+  const Real first = ceil(clamp(interval.low - .5f, 0.f, pixels));
+  const Real last = floor(clamp(interval.high - .5f, -1.f, pixels - 1.f));
+  const Real cell = floor(first * (1.f / size));
+  return {to_int(cell), to_int(or_zero(first <= last, floor(last * (1.f / size)) - cell + 1.f))};
+}
+
+INLINE Cells columns_of(Interval interval, float width, int size) {
+  if constexpr (!kWraps) return cells_of(interval, width, size);
+  // The last column may be narrower than the others, so the part beyond the seam is counted on its own.
+  const Real length = min(interval.high - interval.low, width);
+  const Real low = wrap(clamp(interval.low, -4.f * width, 4.f * width) - .5f * width, width) + .5f * width;
+  const Cells before = cells_of({low, low + length}, width, size);
+  const Cells after = cells_of({low - width, low - width + length}, width, size);
+  return {select(before.count > 0, before.first, after.first),
+          min(before.count + after.count, Int(ceil_div(static_cast<int>(width), size)))};
+}
+
+// Where alpha reaches 1/255, with a little slack for rounding.
+struct Ellipse {
+  Real x, y;
+  Real half_width, half_height;
+  Real shear;   // the middle of the chord at dy lies at dx = shear dy,
+  Real aspect;  // and the chord's half length is aspect sqrt(half_height² - dy²)
+  Real rightmost_dy;
+
+  Ellipse() = default;
+  INLINE explicit Ellipse(const Footprint& footprint, float slack = 1e-3f) : x(footprint.x), y(footprint.y) {
+    const Real inverse_ux = 1.f / footprint.ux;
+    shear = -footprint.uy * inverse_ux;
+    aspect = footprint.vy * inverse_ux;
+    half_height = sqrt(max(footprint.log_opacity - kLogMinAlpha + slack, 0.f)) / footprint.vy;
+    const Real stretch = sqrt(shear * shear + aspect * aspect);
+    half_width = half_height * stretch;
+    rightmost_dy = half_height * shear / stretch;
+  }
+
+  INLINE Interval horizontal() const { return {x - half_width, x + half_width}; }
+  INLINE Interval vertical() const { return {y - half_height, y + half_height}; }
+
+  // The exact extent in x of the part between the pixel centres of `count` pixel rows from `top` on.
+  // It is reversed, and so empty, if the ellipse misses them.
+  INLINE Interval across(Real top, int count) const {
+    const Real low = top + .5f - y, high = top + (count - .5f) - y;
+    const Real left = clamp(-rightmost_dy, low, high), right = clamp(rightmost_dy, low, high);
+    const Mask meets = low <= half_height && high >= -half_height;
+    return {x + shear * left - half_chord(left),
+            select(meets, x + shear * right + half_chord(right), Real(-kHuge))};
+  }
+
+  INLINE Real half_chord(Real dy) const {
+    return aspect * sqrt(max((half_height - dy) * (half_height + dy), 0.f));
+  }
+};
+
+// The tiles under an ellipse's bounding box.
+struct TileBox {
+  Cells columns, rows;
+
+  INLINE TileBox(const Ellipse& ellipse, float width, float height)
+      : columns(columns_of(ellipse.horizontal(), width, kTileWidth)),
+        rows(cells_of(ellipse.vertical(), height, kTileHeight)) {}
+};
+
+// One bit, row by row, for each of kColumns x kRows pixel blocks from (left, top) on: set if the ellipse
+// meets it.
+template <int kColumns, int kRows, int kBlockWidth, int kBlockHeight>
+INLINE Int touched_blocks(const Ellipse& ellipse, float left, float top, float image_width) {
+  Int blocks = 0;
+  UNROLL for (int row = 0; row < kRows; ++row) {
+    const Interval span = ellipse.across(top + row * kBlockHeight, kBlockHeight);
+    UNROLL for (int turn = -kWraps; turn <= kWraps; ++turn) {
+      const float shift = kWraps ? turn * image_width - left : -left;
+      const Cells cells =
+          cells_of({span.low + shift, span.high + shift}, kColumns * kBlockWidth, kBlockWidth);
+      blocks = blocks | (((Int(1) << cells.count) - 1) << cells.first) << (row * kColumns);
+    }
+  }
+  return blocks;
+}
+
+}  // namespace splat

@@ -1,0 +1,85 @@
+// One splat at one pixel.
+#pragma once
+
+#include "math/row.h"
+
+namespace splat {
+
+constexpr float kLogMaxAlpha = -.0144995696951f;  // log2(0.99)
+constexpr float kMinTransmittance = 1e-4f;
+
+// A row as the pixel loop reads it: relative to the corner of the pixels being drawn, and ordered so that the
+// common variants load only the first 48 bytes.
+struct alignas(16) TileSplat {
+  float ux, uy, u0, vy;
+  float v0, log_opacity;
+  u32 blocks;  // CUDA: the warp's pixel blocks that it touches
+  int row;
+  float color[3];
+  float distance;  // per ray: squared
+  float x;
+  float frame[kPerRay ? 9 : 1];
+
+  TileSplat() = default;
+  INLINE TileSplat(const RowOf<float>& from, int row, float left, float top, u32 blocks = 0)
+      : blocks(blocks), row(row) {
+    const FootprintOf<float>& f = from.footprint;
+    ux = f.ux, uy = f.uy, vy = f.vy, log_opacity = f.log_opacity;
+    x = f.x - left;
+    u0 = uy * (top - f.y) - (kWraps ? 0.f : ux * x);
+    v0 = vy * (top - f.y);
+    distance = kPerRay ? f.distance * f.distance : f.distance;
+    UNROLL for (int i = 0; i < 3; ++i) color[i] = from.color[i];
+    UNROLL for (int i = 0; i < (kPerRay ? 9 : 1); ++i) frame[i] = from.frame[i];
+  }
+};
+
+struct Pixel {
+  Real x, y;  // of its centre, from the same corner
+  Vec3 ray;   // per ray only
+};
+
+struct Sample {
+  Mask hit;
+  Mask below_cap;                  // alpha was not clamped
+  Real alpha;                      // zero without a hit
+  Real depth;                      // distance along the ray; positive even without a hit
+  Real offset[kOffsetDimensions];  // whitened, from the centre
+  Real by_depth[3];                // per ray: the ray in the splat's frame, over its squared length
+
+  INLINE Sample(const TileSplat& splat, const Pixel& pixel, Mask alive, float image_width) {
+    const Real u = splat.ux * (kWraps ? wrap(pixel.x - splat.x, image_width) : pixel.x) +
+                   (splat.uy * pixel.y + splat.u0);
+    const Real v = splat.vy * pixel.y + splat.v0;
+    Real exponent = splat.log_opacity - v * v - u * u;
+    hit = alive && exponent >= kLogMinAlpha;
+    if constexpr (kPerRay) {
+      exponent = meet_ray(splat, pixel.ray);
+    } else {
+      offset[0] = u, offset[1] = v;
+      depth = splat.distance;
+    }
+    below_cap = exponent < kLogMaxAlpha;
+    alpha = or_zero(hit, fast_exp2(min(exponent, kLogMaxAlpha)));
+  }
+
+ private:
+  // Finds the ray's closest approach, where the camera is at (0, 0, -1). Returns log2 of alpha there.
+  INLINE Real meet_ray(const TileSplat& splat, const Vec3& ray) {
+    Real b[3];
+    UNROLL for (int i = 0; i < 3; ++i) {
+      const float* row = splat.frame + (kPerRay ? 3 * i : 0);
+      b[i] = row[0] * ray.x + row[1] * ray.y + row[2] * ray.z;
+    }
+    const Real sideways = b[0] * b[0] + (b[1] * b[1] + 1e-30f), inverse = 1.f / (sideways + b[2] * b[2]);
+    const Real t = b[2] * inverse, miss = sideways * inverse;
+    const Real exponent = splat.log_opacity - (.5f * kLog2E * splat.distance) * miss;
+    hit = hit && exponent >= kLogMinAlpha && t > 0.f;
+    depth = select(hit, t, Real(1.f));
+    offset[0] = t * b[0], offset[1] = t * b[1], offset[kOffsetDimensions - 1] = -miss;
+    UNROLL for (int i = 0; i < 3; ++i) by_depth[i] = b[i] * inverse;
+    return exponent;
+  }
+};
+
+}  // namespace splat

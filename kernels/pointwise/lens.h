@@ -1,0 +1,64 @@
+// Kernels that need only the lens.
+#pragma once
+
+#include "math/ellipsoid.h"
+#include "math/lens.h"
+
+namespace splat {
+
+// One lane finds one pixel's unit ray in the camera's frame, or zeros if it has none.
+struct CastRays {
+  const Camera* camera;  // [1, 32]
+  float* rays;           // [3, height, width]
+  int width;
+  int height;
+  int count;  // pixels
+};
+
+INLINE void run(const CastRays& p, const Lanes& lanes) {
+  // Pixel numbers can exceed float32's integers, so the quotient is only an estimate.
+  Int y = to_int(to_real(lanes.item()) * (1.f / p.width));
+  y = y + to_int(floor((to_real(lanes.item() - y * p.width) + .5f) * (1.f / p.width)));
+  const Vec2 pixel = {to_real(lanes.item() - y * p.width) + .5f, to_real(y) + .5f};
+
+  Vec2 plane;
+  Vec3 ray;
+  const Mask solved = pixel_to_plane(*p.camera, pixel, lanes.active, plane);
+  const Mask exists = Model::to_ray(plane, ray);
+  ray = or_zero(solved && exists, ray);
+  lanes.store(p.rays, ray.x), lanes.store(p.rays + p.count, ray.y),
+      lanes.store(p.rays + i64{2} * p.count, ray.z);
+}
+
+LANES_KERNEL(cast_rays, CastRays)
+
+// One lane raises one splat's sampling rate to the largest focal length / depth among the cameras that see
+// it.
+struct RaiseSamplingRates {
+  const Camera* cameras;  // [views, 32]
+  const float* core;      // [bundles, 14, 32]
+  float* rates;           // [count]: px per scene unit
+  int views;
+  int bundles;
+  int count;
+};
+
+INLINE void run(const RaiseSamplingRates& p, const Lanes& lanes) {
+  const Vec3 mean = load_vec3(lanes, p.core, kCoreFields, kMean);
+  Real rate = lanes.load(p.rates);
+  for (int view = 0; view < p.views; ++view) {
+    const Camera& camera = p.cameras[view];
+    const Vec3 point = point_to_camera(camera, mean);
+    const Vec2 pixel = to_pixel(camera, point);
+    // A splat just outside the frame still reaches into it.
+    const Mask seen = is_projectable(camera, point) &&
+                      abs(pixel.x - .5f * camera.width) <= .65f * camera.width &&
+                      abs(pixel.y - .5f * camera.height) <= .65f * camera.height;
+    rate = max(rate, or_zero(seen, max(camera.fx, camera.fy) / sort_depth(point)));
+  }
+  lanes.store(p.rates, rate);
+}
+
+LANES_KERNEL(raise_sampling_rates, RaiseSamplingRates)
+
+}  // namespace splat

@@ -1,0 +1,88 @@
+"""What the back ends share: finding a kernel, checking its arguments, and reusing buffers."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from splat.backend.modules import Module, Target, Unit
+from splat.backend.signature import Entry, Packer
+from splat.backend.variant import Axes
+
+# Takes the packed parameters and, on CUDA, the number of blocks.
+Function = Callable[[bytes, int], None]
+
+
+class Backend(ABC):
+    def __init__(self, device: torch.device, target: Target) -> None:
+        self.device, self.target = device, target
+        self._functions: dict[Unit, dict[str, Function]] = {}
+        self._kernels: dict[tuple[Module, str, Axes], tuple[Entry, Packer, Function]] = {}
+
+    @abstractmethod
+    def _load(self, units: Sequence[Unit]) -> list[dict[str, Function]]:
+        """Compiles the units, and returns the entry points of each."""
+
+    def prepare(self, wanted: Iterable[tuple[Module, Axes]]) -> None:
+        """Builds several modules at once. Without this, each is built when it is first launched."""
+        kind = self.target.kind
+        units = dict.fromkeys(module.unit(self.target, v) for module, v in wanted if kind in module.sources)
+        missing = [unit for unit in units if unit not in self._functions]
+        self._functions.update(zip(missing, self._load(missing), strict=True))
+
+    def launch(self, module: Module, name: str, variant: Axes, grid: int = 0, /, **arguments: Any) -> None:
+        """Runs a kernel. `grid` is the number of blocks of a cooperative CUDA kernel."""
+        kernel = self._kernels.get((module, name, variant))
+        entry, pack, function = kernel or self._find(module, name, variant)
+        params = pack(arguments)
+        if not entry.pointwise:
+            function(params, grid)
+        elif count := arguments["count"]:
+            function(params, -(-count // entry.threads))
+
+    def _find(self, module: Module, name: str, variant: Axes) -> tuple[Entry, Packer, Function]:
+        self.prepare([(module, variant)])
+        unit = module.unit(self.target, variant)
+        entry = unit.entries[name]
+        constants = {constant: getattr(variant, constant) for constant in variant.constant_names()}
+        kernel = entry, Packer(entry.layout, constants, self.device), self._functions[unit][name]
+        self._kernels[module, name, variant] = kernel
+        return kernel
+
+    def workspace(self) -> "Workspace":
+        return Workspace(self)
+
+
+class Workspace:
+    """Named buffers on one back end. Asking for a name again ends the life of its last tensor.
+
+    A loop that keeps one workspace allocates nothing, which on the CPU also spares it the page faults.
+    """
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.launch = backend.launch
+        self._buffers: dict[str, tuple[Tensor, Tensor]] = {}  # the storage, and its last view
+
+    def empty(self, name: str, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+        storage, view = self._buffers.get(name, (None, None))
+        if view is not None and view.shape == shape and view.dtype is dtype:
+            return view
+        size = math.prod(shape)
+        if storage is None or storage.numel() < size or storage.dtype is not dtype:
+            slack = 0 if storage is None else size // 8  # what has grown once tends to grow again
+            storage = view = None
+            self._buffers.pop(name, None)  # free the old one first
+            storage = torch.empty(size + slack, dtype=dtype, device=self.backend.device)
+        view = storage[:size].view(shape)
+        self._buffers[name] = storage, view
+        return view
+
+    def zeros(self, name: str, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+        return self.empty(name, *shape, dtype=dtype).zero_()
+
+    def release(self) -> None:
+        self._buffers.clear()

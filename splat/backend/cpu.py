@@ -1,0 +1,91 @@
+"""The CPU back end: the system's GCC or Clang, a plain C interface, and torch's own threads."""
+
+import ctypes
+import os
+import platform
+import shlex
+import shutil
+import struct
+import subprocess
+from collections.abc import Sequence
+from functools import cache
+
+import torch
+
+from splat.backend.base import Backend, Function
+from splat.backend.build import Toolchain, build
+from splat.backend.modules import Target, Unit
+from splat.errors import UserError
+
+# A tile is 8×8 pixel blocks, and a block is one vector.
+TILES = {4: (16, 16), 8: (32, 16), 16: (32, 32)}
+_FLAGS = (
+    *("-std=c++17", "-O2", "-ftree-vectorize", "-shared", "-fPIC", "-pthread", "-fvisibility=hidden"),
+    *("-fno-exceptions", "-fno-rtti", "-fno-strict-aliasing", "-Wno-psabi"),
+    *("-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math"),  # not -ffast-math: culls rely on NaN
+)
+
+
+def cpu_toolchain(lanes: int | None = None) -> Toolchain:
+    """For this machine, at its widest vectors unless `lanes` or SPLAT_CPU_LANES says otherwise."""
+    native = "-mcpu=native" if platform.machine().lower() in ("arm64", "aarch64") else "-march=native"
+    compiler = _compiler()
+    for flags in ((native, *_FLAGS), _FLAGS):  # an old compiler may not know this processor
+        # The predefined macros name both the compiler's version and every instruction set in use.
+        probe = subprocess.run(
+            [*compiler, *flags, "-dM", "-E", "-x", "c++", os.devnull], capture_output=True, text=True
+        )
+        if probe.returncode == 0:
+            break
+    else:
+        raise UserError(f"{shlex.join(compiler)} does not work; set CXX to GCC or Clang.\n{probe.stderr}")
+
+    widest = 16 if "__AVX512DQ__" in probe.stdout else 8 if "__AVX2__" in probe.stdout else 4
+    chosen = str(lanes or os.environ.get("SPLAT_CPU_LANES") or widest)
+    if chosen not in map(str, TILES):
+        raise UserError(f"SPLAT_CPU_LANES={chosen} does not exist; choose from 4, 8, 16")
+    identity = "\n".join([*compiler, *flags, *sorted(probe.stdout.splitlines())])
+    return Toolchain("cpu", Target("cpu", int(chosen), TILES[int(chosen)]), identity, (*compiler, *flags))
+
+
+def _compiler() -> list[str]:
+    chosen = shlex.split(os.environ.get("CXX", ""))
+    for command in [chosen] if chosen else [["c++"], ["g++"], ["clang++"]]:
+        if shutil.which(command[0]):
+            return command
+    raise UserError(
+        f"The CPU kernels need a C++ compiler, and {f'CXX={chosen[0]}' if chosen else 'none'} was "
+        f"{'not ' if chosen else ''}found. Install GCC 11 or Clang 14 or later (`apt install g++`, or "
+        "`xcode-select --install` on macOS), or set CXX to one."
+    )
+
+
+@cache
+def _fork_join() -> int:
+    """The address of the fork-join call in the OpenMP runtime that torch is linked to, or 0.
+
+    Linking our own runtime could bring a second pool, whose spinning would fight torch's for the cores.
+    """
+    try:
+        return ctypes.cast(ctypes.CDLL(torch._C.__file__).GOMP_parallel, ctypes.c_void_p).value or 0
+    except (OSError, AttributeError):
+        return 0
+
+
+class CpuBackend(Backend):
+    def __init__(self, lanes: int | None = None) -> None:
+        self.toolchain = cpu_toolchain(lanes)
+        super().__init__(torch.device("cpu"), self.toolchain.target)
+
+    def _load(self, units: Sequence[Unit]) -> list[dict[str, Function]]:
+        libraries = [ctypes.CDLL(str(built.binary)) for built in build(self.toolchain, units)]
+        return [
+            {name: _function(library[name]) for name in unit.entries}
+            for unit, library in zip(units, libraries, strict=True)
+        ]
+
+
+def _function(symbol: "ctypes._NamedFuncPointer") -> Function:
+    symbol.restype = None
+    pack_pool, fork_join = struct.Struct("Pi0P").pack, _fork_join()  # `Pool` in cpu/parallel.h
+    return lambda params, _: symbol(params, pack_pool(fork_join, torch.get_num_threads()))

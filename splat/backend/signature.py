@@ -1,0 +1,175 @@
+"""Reads each kernel's parameter struct from its C++ declaration, then checks and packs arguments for it.
+
+A member stands on a line of its own. The comment on a pointer starts with its tensor's shape, in terms of the
+struct's integers and the variant's constants, with `_` for any size. After the shape, `optional` allows a null
+pointer, and `if <constant>` asks for a tensor exactly when that constant is true:
+
+    const float* rays;  // [3, height, width] if per_ray
+
+Members of nested structs are passed by their own names.
+"""
+
+import re
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+_SCALARS = {"int": "i", "u32": "I", "i64": "q", "u64": "Q", "float": "f", "double": "d"}
+# Torch has few operations for wide unsigned types, so signed ones of the same size hold them.
+_DTYPES = {
+    "bool": torch.bool,
+    "u8": torch.uint8,
+    "u16": torch.int16,
+    "int": torch.int32,
+    "u32": torch.int32,
+    "i64": torch.int64,
+    "u64": torch.int64,
+    "float": torch.float32,
+    "double": torch.float64,
+    "Camera": torch.float32,
+}
+_ENTRY = re.compile(r"^(CPU|CUDA|ITEM|LANES)_KERNEL\((\w+), (\w+)(?:, (\d+))?\)", re.MULTILINE)
+_MEMBER = re.compile(r"  (?:const )?(\w+)(\*?) (\w+)(?:\[(\d+)\])?; *(?:// (.*))?")
+_SHAPE = re.compile(r"\[(.*?)\](?: (optional)| if (\w+))?")
+POINTWISE_THREADS = 128  # as in cuda/lanes.h
+
+
+class _AnySize:
+    def __eq__(self, other: object) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        return "any"
+
+
+@dataclass(frozen=True)
+class Pointer:
+    name: str
+    slot: int  # among the packed values
+    element: str  # the C++ type
+    shape: str
+    optional: bool
+    condition: str | None
+
+
+class Layout:
+    """A struct's members, at the offsets that a C++ compiler gives them."""
+
+    def __init__(self, name: str, source: str) -> None:
+        self.name = name
+        self.pointers: list[Pointer] = []
+        self.numbers: list[tuple[str, int, int]] = []  # name, first slot, array length or 0
+        self.slots = 0
+        self.format = struct.Struct(self._append(name, source, "@"))
+
+    def _append(self, name: str, source: str, format: str) -> str:
+        body = re.search(
+            rf"^struct (?:alignas\(\d+\) )?{name} {{\n(.*?)^}};", source, re.MULTILINE | re.DOTALL
+        )
+        assert body, f"no struct {name}"
+        for match in filter(None, map(_MEMBER.fullmatch, body[1].splitlines())):
+            kind, pointer, member, length, comment = match.groups()
+            if (
+                not pointer and kind not in _SCALARS
+            ):  # a nested struct; each holds a pointer, so it aligns as one
+                format = self._append(kind, source, format + "0P")
+                continue
+            code = "P" if pointer else _SCALARS[kind]
+            format += f"{length or 1}{code}"
+            if pointer:
+                shape = _SHAPE.match(comment or "")
+                assert shape, f"{name}::{member} states no shape"
+                self.pointers.append(Pointer(member, self.slots, kind, shape[1], bool(shape[2]), shape[3]))
+            else:
+                self.numbers.append((member, self.slots, int(length or 0)))
+            self.slots += int(length or 1)
+        return format + ("0P" if self.pointers else "")
+
+    def assertion(self) -> str:
+        """C++ that compiles only if this is the struct's true size."""
+        return f'static_assert(sizeof(splat::{self.name}) == {self.format.size}, "{self.name} was misread");'
+
+    def values(self, arguments: Mapping[str, Any]) -> list[Any]:
+        """What `format` packs, with null pointers."""
+        values: list[Any] = [0] * self.slots
+        for name, slot, length in self.numbers:
+            if not length:
+                values[slot] = arguments[name]
+            elif len(arguments[name]) == length:
+                values[slot : slot + length] = arguments[name]
+            else:
+                raise ValueError(f"{self.name}: {name} takes {length} numbers, not {len(arguments[name])}")
+        return values
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    layout: Layout
+    pointwise: bool  # one thread for each of its `count` items
+    threads: int  # per CUDA block
+
+
+def parse_entries(source: str) -> dict[str, Entry]:
+    return {
+        name: Entry(
+            name, Layout(params, source), kind in ("ITEM", "LANES"), int(threads or POINTWISE_THREADS)
+        )
+        for kind, name, params, threads in _ENTRY.findall(source)
+    }
+
+
+class Packer:
+    """Packs the arguments of one entry point and variant, after checking every tensor."""
+
+    def __init__(self, layout: Layout, constants: Mapping[str, Any], device: torch.device) -> None:
+        self._layout, self._device = layout, device
+        self._names = {member.name for member in layout.pointers} | {name for name, _, _ in layout.numbers}
+        self._constants = {**constants, "_": _AnySize(), "__builtins__": {}}
+        self._shapes = compile(
+            "".join(f"({p.shape},)," for p in layout.pointers) or "()", layout.name, "eval"
+        )
+        # For each pointer: its name, slot and dtype (None if it must be null), and whether it may be null.
+        self._rules = []
+        for pointer in layout.pointers:
+            wanted = not pointer.condition or constants[pointer.condition]
+            dtype = _dtype(pointer.element, constants) if wanted else None
+            self._rules.append((pointer.name, pointer.slot, dtype, pointer.optional or not wanted))
+
+    def __call__(self, arguments: Mapping[str, Any]) -> bytes:
+        layout, device = self._layout, self._device
+        if not self._names.issuperset(arguments):
+            raise ValueError(f"{layout.name} has no member {', '.join(arguments.keys() - self._names)}")
+        values = layout.values(arguments)
+        shapes = eval(self._shapes, self._constants, arguments)
+        for (name, slot, dtype, nullable), shape in zip(self._rules, shapes, strict=True):
+            tensor = arguments.get(name)
+            if tensor is None and nullable:
+                continue
+            if (
+                tensor is None
+                or tensor.dtype is not dtype
+                or tensor.shape != shape
+                or tensor.device != device
+                or not tensor.is_contiguous()
+            ):
+                wanted = f"contiguous {dtype} {shape} on {device}" if dtype else "None in this variant"
+                raise ValueError(f"{layout.name}: {name} must be {wanted}, but is {_describe(tensor)}")
+            values[slot] = tensor.data_ptr()
+        return layout.format.pack(*values)
+
+
+def _dtype(element: str, constants: Mapping[str, Any]) -> torch.dtype:
+    if element == "Key":
+        element = f"u{8 * constants['key_bytes']}"
+    return _DTYPES[element]
+
+
+def _describe(tensor: torch.Tensor | None) -> str:
+    if tensor is None:
+        return "missing"
+    layout = "contiguous" if tensor.is_contiguous() else "strided"
+    return f"{layout} {tensor.dtype} {tuple(tensor.shape)} on {tensor.device}"

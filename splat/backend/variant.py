@@ -1,0 +1,105 @@
+"""The compile-time axes of the kernels: the one list of what exists.
+
+Kernels see each field and property as a constant: `sh_degree` is `kShDegree`, and `camera="fisheye"` is
+`kCamera == CameraAxis::kFisheye`. A kernel depends on exactly the constants that its sources mention.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cache
+from typing import Any, Self
+
+from splat.errors import UserError
+from splat.lens import DISTORTIONS, MODELS, check_lens
+from splat.splats import MAX_SH_DEGREE, PRIMITIVES
+
+
+def axis(values: Sequence[Any], default: Any = None) -> Any:
+    return field(default=values[0] if default is None else default, metadata={"values": tuple(values)})
+
+
+@dataclass(frozen=True)
+class Axes:
+    """A choice of one value on each of the axes that a subclass declares."""
+
+    def __post_init__(self) -> None:
+        for name, values in self.axes().items():
+            if (value := getattr(self, name)) not in values:
+                raise UserError(f"{name}={value} does not exist; choose from {', '.join(map(str, values))}")
+
+    @classmethod
+    @cache
+    def axes(cls) -> dict[str, tuple[Any, ...]]:
+        return {member.name: member.metadata["values"] for member in fields(cls)}
+
+    @classmethod
+    def constant_names(cls) -> list[str]:
+        return [*cls.axes(), *(name for name, member in vars(cls).items() if isinstance(member, property))]
+
+    @classmethod
+    def combinations(cls, names: Sequence[str]) -> Iterator[Self]:
+        """Every variant that exists and differs from the default only on the named axes."""
+        for values in itertools.product(*(cls.axes()[name] for name in names)):
+            try:
+                yield cls(**dict(zip(names, values, strict=True)))
+            except UserError:
+                continue
+
+
+@dataclass(frozen=True)
+class Variant(Axes):
+    primitive: str = axis(PRIMITIVES)
+    sh_degree: int = axis(range(MAX_SH_DEGREE + 1), default=3)
+    camera: str = axis(tuple(MODELS))
+    distortion: str = axis(tuple(DISTORTIONS))
+    depth: bool = axis((False, True))
+    median: bool = axis((False, True))
+    ray_distortion: str = axis(("none", "depth", "rgb_depth"))
+    accum: str = axis(("none", "max", "sum", "avg"))  # how the blend reduces the error map for each splat
+    score_kind: str = axis(("none", "error", "gradient"))  # what the step records for densification
+    pose_gradient: bool = axis((False, True))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_lens(self.camera, self.distortion)
+
+    @property
+    def per_ray(self) -> bool:
+        return self.primitive == "3dgut"
+
+    @property
+    def wraps(self) -> bool:
+        return self.camera == "equirectangular"
+
+    @property
+    def distorts(self) -> bool:
+        return self.ray_distortion != "none"
+
+    @property
+    def accumulates(self) -> bool:
+        return self.accum != "none"
+
+    # Sizes that the host needs for its buffers. The kernels assert that they are right.
+
+    @property
+    def sh_fields(self) -> int:
+        return 3 * ((self.sh_degree + 1) ** 2 - 1)
+
+    @property
+    def row_floats(self) -> int:
+        return 20 if self.per_ray else 12
+
+    @property
+    def gradient_floats(self) -> int:
+        return 16 if self.per_ray else 12
+
+    @property
+    def saved_planes(self) -> int:
+        return {"none": 0, "depth": 1, "rgb_depth": 4}[self.ray_distortion] + 4 * self.median
+
+
+@dataclass(frozen=True)
+class BinVariant(Axes):
+    wraps: bool = axis((False, True))
+    key_bytes: int = axis((2, 4))  # of a sort key: tile numbers take two where they fit

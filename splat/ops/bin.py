@@ -1,0 +1,106 @@
+"""Rows to one front-to-back list per tile."""
+
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from splat.backend import Workspace
+from splat.backend.modules import BIN
+from splat.backend.variant import BinVariant, Variant
+from splat.ops.project import Rows
+from splat.ops.sort import radix_sort
+
+_SORT_DEPTH = 6  # its column in a row
+_bin_variant = cache(BinVariant)
+
+
+class TileLists(NamedTuple):
+    ranges: Tensor  # (tiles, 2): each tile's begin and end in `lists`; tiles go row by row
+    lists: Tensor  # (pairs,): row numbers. Equal depths keep the order of their rows
+
+
+def bin_rows(workspace: Workspace, variant: Variant, rows: Rows, width: int, height: int) -> TileLists:
+    tile_width, tile_height = workspace.backend.target.tile
+    tiles = -(-width // tile_width) * -(-height // tile_height)
+    if not rows.pairs:
+        ranges = workspace.zeros("ranges", tiles, 2, dtype=torch.int32)
+        return TileLists(ranges, workspace.empty("lists", 0, dtype=torch.int32))
+    bin_on = _bin_on_cpu if workspace.backend.target.kind == "cpu" else _bin_on_cuda
+    image = {
+        "width": width,
+        "height": height,
+        "row_count": len(rows.values),
+        "row_floats": variant.row_floats,
+    }
+    return bin_on(workspace, _bin_variant(variant.wraps, 2 if tiles <= 2**16 else 4), rows, tiles, image)
+
+
+def _bin_on_cpu(
+    workspace: Workspace, variant: BinVariant, rows: Rows, tiles: int, image: dict[str, int]
+) -> TileLists:
+    count = len(rows.values)
+    parts, buckets = min(torch.get_num_threads(), 1 + count // 4096), max(tiles, 2048)
+    ranges = workspace.empty("ranges", tiles, 2, dtype=torch.int32)
+    lists = workspace.empty("lists", rows.pairs, dtype=torch.int32)
+    workspace.launch(
+        BIN,
+        "bin",
+        variant,
+        rows=rows.values,
+        ranges=ranges,
+        lists=lists,
+        keys=workspace.empty("bin_keys", 2, count, dtype=torch.int64),
+        boxes=workspace.empty("bin_boxes", count, dtype=torch.int64),
+        counts=workspace.empty("bin_counts", parts, buckets, dtype=torch.int32),
+        tiles=tiles,
+        pairs=rows.pairs,
+        parts=parts,
+        buckets=buckets,
+        **image,
+    )
+    return TileLists(ranges, lists)
+
+
+def _bin_on_cuda(
+    workspace: Workspace, variant: BinVariant, rows: Rows, tiles: int, image: dict[str, int]
+) -> TileLists:
+    count, capacity = len(rows.values), rows.pairs
+    depths = workspace.empty("depths", count).copy_(rows.values.select(1, _SORT_DEPTH))
+    _, order = radix_sort(workspace, "depth", depths.view(torch.int32), None, bits=32)
+
+    blocks = -(-count // 256)
+    state = workspace.zeros("emit_state", 2 + blocks, dtype=torch.int32)
+    keys = workspace.empty(
+        "pair_tiles", capacity, dtype=torch.int16 if variant.key_bytes == 2 else torch.int32
+    )
+    lists = workspace.empty("lists", capacity, dtype=torch.int32)
+    pairs = {"pair_tiles": keys, "pair_rows": lists, "capacity": capacity}
+    workspace.launch(
+        BIN,
+        "emit_pairs",
+        variant,
+        blocks,
+        rows=rows.values,
+        order=order,
+        state=state,
+        blocks=blocks,
+        **pairs,
+        **image,
+    )
+    length = state[:1]
+    keys, lists = radix_sort(workspace, "tile", keys, lists, (tiles - 1).bit_length(), length)
+
+    ranges = workspace.zeros("ranges", tiles, 2, dtype=torch.int32)
+    workspace.launch(
+        BIN,
+        "find_ranges",
+        variant,
+        -(-capacity // 1024),
+        pair_tiles=keys,
+        length=length,
+        ranges=ranges,
+        capacity=capacity,
+    )
+    return TileLists(ranges, lists)

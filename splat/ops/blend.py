@@ -1,0 +1,106 @@
+"""Tile lists to images, and image gradients back to rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from splat.backend import Workspace
+from splat.backend.modules import BLEND
+from splat.backend.variant import Variant
+from splat.ops.bin import TileLists, bin_rows
+from splat.ops.cameras import Views, cast_rays
+from splat.ops.project import Rows
+
+
+class Planes(NamedTuple):
+    """A view's outputs, or their gradients. Those that the variant leaves out are None."""
+
+    color: Tensor  # (3, H, W)
+    alpha: Tensor | None = None  # (H, W), as are the rest
+    depth: Tensor | None = None
+    median: Tensor | None = None
+    distortion: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class Canvas:
+    variant: Variant
+    planes: Planes
+    arguments: dict[str, Any]  # of the forward kernel, which the backward kernel takes too
+
+
+def draw(
+    workspace: Workspace, variant: Variant, rows: Rows, view: Views, background: Sequence[float] = (0, 0, 0)
+) -> Canvas:
+    """Bins and blends one view's rows."""
+    width, height = view.cameras[0].width, view.cameras[0].height
+    return blend(
+        workspace, variant, rows, bin_rows(workspace, variant, rows, width, height), view, background
+    )
+
+
+def blend(
+    workspace: Workspace,
+    variant: Variant,
+    rows: Rows,
+    tiles: TileLists,
+    view: Views,
+    background: Sequence[float],
+) -> Canvas:
+    width, height = view.cameras[0].width, view.cameras[0].height
+    planes = Planes(
+        workspace.empty("color", 3, height, width),
+        workspace.empty("alpha", height, width),
+        workspace.empty("depth", height, width) if variant.depth else None,
+        workspace.empty("median", height, width) if variant.median else None,
+        workspace.empty("distortion", height, width) if variant.distorts else None,
+    )
+    arguments = {
+        **planes._asdict(),
+        **tiles._asdict(),
+        "rows": rows.values,
+        "rays": cast_rays(workspace, variant, view) if variant.per_ray else None,
+        "saved": workspace.empty("saved", variant.saved_planes, height, width)
+        if variant.saved_planes
+        else None,
+        "background": background,
+        "width": width,
+        "height": height,
+        "tiles": len(tiles.ranges),
+        "row_count": len(rows.values),
+        "pairs": rows.pairs,
+    }
+    if workspace.backend.target.kind == "cpu":
+        arguments["visit_counts"] = workspace.empty("visit_counts", len(tiles.ranges), dtype=torch.int32)
+        arguments["visited_rows"] = workspace.empty("visited_rows", rows.pairs, dtype=torch.int32)
+        arguments["visited_blocks"] = workspace.empty("visited_blocks", rows.pairs, dtype=torch.int64)
+    workspace.launch(BLEND, "blend_forward", variant, len(tiles.ranges), **arguments)
+    return Canvas(variant, planes, arguments)
+
+
+def blend_backward(
+    workspace: Workspace, canvas: Canvas, gradients: Planes, error_map: Tensor | None, row_gradients: Tensor
+) -> None:
+    """Fills `row_gradients`, (rows, gradient_floats). `error_map` is reduced into them as `variant.accum` says."""
+    variant, arguments = canvas.variant, dict(canvas.arguments)
+    arguments.update(
+        (f"{name}_gradient", plane) for name, plane in zip(Planes._fields, gradients, strict=True)
+    )
+    if workspace.backend.target.kind == "cpu":
+        arguments["visit_gradients"] = workspace.empty(
+            "visit_gradients", arguments["pairs"], variant.gradient_floats
+        )
+    else:
+        row_gradients.zero_()
+    workspace.launch(
+        BLEND,
+        "blend_backward",
+        variant,
+        arguments["tiles"],
+        error_map=error_map,
+        row_gradients=row_gradients,
+        **arguments,
+    )

@@ -1,0 +1,83 @@
+"""The losses, each with its gradient from the same kernel."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from splat.backend import Workspace
+from splat.backend.modules import LOSS, MEDIAN_LOSS
+from splat.backend.variant import Axes
+
+_NO_AXES = Axes()
+# Pixels per block, and floats of scratch per thread, as in cpu/loss.cpp and cuda/loss.cu.
+_BLOCKS = {"cpu": (144, 64), "cuda": (32, 24)}
+_SCRATCH = 122880
+
+
+class Comparison(NamedTuple):
+    gradient: Tensor  # (3, H, W)
+    error_map: Tensor  # (H, W): (1 - SSIM's contrast-structure term)⁴
+    sums: Tensor  # (blocks, 2): summed over the blocks, Σ |image - photo| and Σ SSIM over pixels and channels
+
+
+def compare(
+    workspace: Workspace,
+    image: Tensor,
+    photo: Tensor,
+    mask: Tensor | None,
+    l1_weight: float,
+    ssim_weight: float,
+) -> Comparison:
+    """The gradient of l1_weight · Σ |image - photo| - ssim_weight · Σ SSIM, over the pixels in `mask`.
+
+    `image` is float32 and `photo` is uint8, both (3, H, W).
+    """
+    _, height, width = image.shape
+    kind = workspace.backend.target.kind
+    across, down = -(-width // _BLOCKS[kind][0]), -(-height // _BLOCKS[kind][1])
+    result = Comparison(
+        workspace.empty("color_gradient", 3, height, width),
+        workspace.empty("error_map", height, width),
+        workspace.empty("loss_sums", across * down, 2),
+    )
+    arguments: dict[str, Any] = {"image": image, "photo": photo, "mask": mask, **result._asdict()}
+    arguments.update(
+        l1_weight=l1_weight, ssim_weight=ssim_weight, width=width, height=height, blocks=across * down
+    )
+    if kind == "cpu":
+        threads = torch.get_num_threads()
+        arguments.update(
+            scratch=workspace.empty("loss_scratch", threads, _SCRATCH), threads=threads, blocks_across=across
+        )
+    workspace.launch(LOSS, "loss", _NO_AXES, across * down, **arguments)
+    return result
+
+
+class MedianLoss(NamedTuple):
+    terms: Tensor  # (H, W), as are the gradients
+    depth_gradient: Tensor
+    median_gradient: Tensor
+
+
+def median_loss(
+    workspace: Workspace, depth: Tensor, median: Tensor, mask: Tensor | None, weight: float
+) -> MedianLoss:
+    """weight · |ln depth - ln median| at the pixels in `mask` that have a median."""
+    result = MedianLoss(
+        *(workspace.empty(f"median_loss_{name}", *depth.shape) for name in MedianLoss._fields)
+    )
+    height, width = depth.shape
+    sizes = {"width": width, "height": height, "count": width * height}
+    workspace.launch(
+        MEDIAN_LOSS,
+        "median_loss",
+        _NO_AXES,
+        depth=depth,
+        median=median,
+        mask=mask,
+        weight=weight,
+        **result._asdict(),
+        **sizes,
+    )
+    return result

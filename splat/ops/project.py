@@ -1,0 +1,120 @@
+"""Splats to rows, and row gradients back to splats."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from splat.backend import Workspace
+from splat.backend.modules import PROJECT, PROJECT_BACKWARD
+from splat.backend.variant import Variant
+from splat.errors import UserError
+from splat.ops.cameras import Views
+from splat.ops.table import Table
+
+MAX_PAIRS = 2**30 - 2**12  # of one view; CUDA's prefix sums have 30 bits, and its sort pads its last block
+
+
+class Rows(NamedTuple):
+    """One view's visible splats: all that blending needs."""
+
+    values: Tensor  # (rows, row_floats): `Row` of math/row.h
+    pairs: int  # an upper bound on (row, tile) pairs
+
+
+@dataclass(frozen=True)
+class Projection:
+    variant: Variant
+    table: Table
+    views: Views
+    active_degree: int
+    visible: Tensor  # (views, bundles): one bit per splat
+    ends: Tensor  # (2, views, bundles): running counts of rows, then of pairs
+    rows: list[Rows]  # for each view; they are consecutive parts of one buffer
+
+    @property
+    def row_counts(self) -> list[int]:
+        return [len(rows.values) for rows in self.rows]
+
+    def backward_arguments(self, workspace: Workspace, row_gradients: Tensor) -> dict[str, Any]:
+        """The members of `Backward` in pointwise/backpropagate.h."""
+        if len(row_gradients) != sum(self.row_counts):
+            raise ValueError(f"{len(row_gradients)} gradients for {sum(self.row_counts)} rows")
+        shape = len(self.views), self.table.bundles, 9
+        return {
+            **_cloud(self.table, self.views, self.visible, self.active_degree),
+            "ends": self.ends,
+            "row_gradients": row_gradients,
+            "twists": workspace.zeros("twists", *shape) if self.variant.pose_gradient else None,
+        }
+
+
+class Gradients(NamedTuple):
+    core: Tensor  # shaped as in the table
+    sh: Tensor
+    twists: Tensor | None  # see `sum_twists`
+
+
+def _cloud(table: Table, views: Views, visible: Tensor, active_degree: int) -> dict[str, Any]:
+    return {
+        "cameras": views.records,
+        "core": table.core,
+        "sh": table.sh,
+        "low_pass": table.low_pass,
+        "visible": visible,
+        "views": len(views),
+        "bundles": table.bundles,
+        "active_degree": active_degree,
+        "count": table.count,
+    }
+
+
+def project(
+    workspace: Workspace, variant: Variant, table: Table, views: Views, active_degree: int | None = None
+) -> Projection:
+    """Packs a row for every visible (view, splat) pair. Reading the totals is a step's one synchronisation."""
+    active_degree = variant.sh_degree if active_degree is None else active_degree
+    visible = workspace.empty("visible", len(views), table.bundles, dtype=torch.int32)
+    ends = workspace.empty("ends", 2, len(views), table.bundles, dtype=torch.int64)
+    cloud = _cloud(table, views, visible, active_degree)
+    workspace.launch(PROJECT, "find_visible", variant, counts=ends, **cloud)
+    ends.view(-1).cumsum_(0)
+
+    totals = ends.select(2, -1).flatten().tolist() if table.count else [0] * (2 * len(views))
+    counts = [end - start for start, end in pairwise([0, *totals])]
+    row_counts, pair_counts = counts[: len(views)], counts[len(views) :]
+    if max(pair_counts) > MAX_PAIRS:
+        raise UserError(
+            f"one view covers {max(pair_counts):,} (splat, tile) pairs, over the limit of {MAX_PAIRS:,}; "
+            "raise downscale or lower max_splats"
+        )
+    values = workspace.empty("rows", sum(row_counts), variant.row_floats)
+    workspace.launch(PROJECT, "write_rows", variant, ends=ends, rows=values, **cloud)
+    rows = list(map(Rows, values.split_with_sizes(row_counts), pair_counts))
+    return Projection(variant, table, views, active_degree, visible, ends, rows)
+
+
+def project_backward(workspace: Workspace, projection: Projection, row_gradients: Tensor) -> Gradients:
+    """The gradients of the table, summed over the views."""
+    core = workspace.zeros("core_gradient", *projection.table.core.shape)
+    sh = workspace.zeros("sh_gradient", *projection.table.sh.shape)
+    arguments = projection.backward_arguments(workspace, row_gradients)
+    workspace.launch(
+        PROJECT_BACKWARD,
+        "project_backward",
+        projection.variant,
+        core_gradient=core,
+        sh_gradient=sh,
+        **arguments,
+    )
+    return Gradients(core, sh, sum_twists(arguments["twists"]))
+
+
+def sum_twists(shares: Tensor | None) -> Tensor | None:
+    """(views, 6): the gradients of v and ω, where camera-frame points p move by v + ω × p."""
+    if shares is None:
+        return None
+    color_force, shape_force, torque = shares.sum(1).split(3, dim=1)
+    return torch.cat([color_force + shape_force, torque], 1)
