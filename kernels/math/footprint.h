@@ -8,10 +8,14 @@ namespace splat {
 constexpr float kLogMinAlpha = -7.99435343686f;   // log2(1 / 255)
 constexpr float kWhiteningScale = .84932180029f;  // sqrt(log2(e) / 2)
 
+// Records move as float4 on CUDA. One number, because GCC heeds only the last of two `alignas` on a struct.
+template <class T>
+constexpr unsigned kRecordAlignment = alignof(T) > 16 ? alignof(T) : 16;
+
 // The head of every row. The conic is kept as its triangular factor, which stays accurate for needles: at an
 // offset (dx, dy) from the centre, u = ux dx + uy dy and v = vy dy, and alpha = 2^(log_opacity - u² - v²).
 template <class T>
-struct alignas(16) alignas(T) FootprintOf {
+struct alignas(kRecordAlignment<T>) FootprintOf {
   T x, y;  // px
   T ux, uy, vy;
   T log_opacity;  // base 2

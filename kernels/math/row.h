@@ -31,7 +31,7 @@ enum GradientField {
 };
 
 template <class T>
-struct alignas(16) alignas(T) RowGradientOf {
+struct alignas(kRecordAlignment<T>) RowGradientOf {
   T field[kGradientFloats];
 
   INLINE T second_moment(int i, int j) const {
