@@ -1,0 +1,1 @@
+"""Training: the loop, its schedules and strategies, checkpoints and the monitor."""

@@ -1,0 +1,95 @@
+"""The splats under training with their optimiser state, and the edits that densification makes to them.
+
+Nothing here reads a value back from the device.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from splat.backend import Workspace
+from splat.ops.population import gather_splats
+from splat.ops.step import Moments
+from splat.ops.table import LOG_SCALE, MEAN, OPACITY_LOGIT, ROTATION, Table, bundle
+
+DEAD_OPACITY = 0.005
+
+
+class Families(NamedTuple):
+    """For each splat after `resample`, bundled as (bundles, 1, 32)."""
+
+    size: Tensor  # how many splats have the same source; 0 in the padding
+    member: Tensor  # which of them this is, from 0
+
+
+@dataclass
+class Population:
+    table: Table
+    moments: Moments
+
+    def __len__(self) -> int:
+        return self.table.count
+
+    def _per_splat(self, bundled: Tensor) -> Tensor:
+        return bundled.flatten()[: len(self)]
+
+    def opacities(self) -> Tensor:
+        return self.table.column(OPACITY_LOGIT).sigmoid()
+
+    def finite(self) -> Tensor:
+        return self._per_splat(self.table.core.sum(1) + self.table.sh.sum(1)).isfinite()
+
+    def alive(self) -> Tensor:
+        return self.finite() & (self.opacities() > DEAD_OPACITY)
+
+    def mean_scores(self) -> Tensor:
+        total, views = self.moments.scores.unbind(1)
+        return self._per_splat(total / views.clamp(min=1)).nan_to_num(0.0, 0.0, 0.0)
+
+    def resample(self, workspace: Workspace, sources: Tensor) -> Families:
+        """Replaces the splats by copies of `sources`, in Morton order, so that bundles are seen or unseen whole.
+
+        Scores restart, and so does Adam for the members of families.
+        """
+        by_place = _morton_codes(self.table.core[:, MEAN])[: len(self)].argsort(stable=True)
+        counts = torch.zeros_like(by_place).scatter_add_(0, sources, torch.ones_like(sources))[by_place]
+        family = torch.repeat_interleave(counts, output_size=len(sources))
+        sources, size = by_place[family], counts[family]
+        member = torch.arange(len(sources), device=sources.device) - (counts.cumsum(0) - counts)[family]
+        unchanged = sources.masked_fill(size > 1, -1)
+
+        # One tensor at a time, so that at most one exists twice.
+        table, moments = self.table, self.moments
+        table.core = gather_splats(workspace, table.core, sources)
+        table.sh = gather_splats(workspace, table.sh, sources)
+        table.count, table.low_pass = len(sources), None
+        moments.core_moments = gather_splats(workspace, moments.core_moments, unchanged)
+        moments.sh_moments = gather_splats(workspace, moments.sh_moments, unchanged)
+        moments.steps = gather_splats(workspace, moments.steps, unchanged)
+        moments.scores = moments.scores.new_zeros(table.bundles, *moments.scores.shape[1:])
+        return Families(bundle(size[:, None].float()), bundle(member[:, None].float()))
+
+    def displace(self, offsets: Tensor) -> None:
+        """Moves each splat by (bundles, 3, 32) standard deviations along its own axes."""
+        core = self.table.core
+        w, axis = torch.nn.functional.normalize(core[:, ROTATION], dim=1).split([1, 3], dim=1)
+        offsets = offsets * core[:, LOG_SCALE].exp()
+        turn = 2 * torch.linalg.cross(axis, offsets, dim=1)
+        core[:, MEAN] += offsets + w * turn + torch.linalg.cross(axis, turn, dim=1)
+
+
+def _morton_codes(means: Tensor) -> Tensor:
+    """For bundled means. Space is first contracted, so that far splats do not use up the resolution."""
+    cells = ((means / (1 + means.abs())).nan_to_num(0.0) + 1).mul(32767.5).int()
+    spread = _spread_bits(means.device)
+    return (spread[cells[:, 0]] | spread[cells[:, 1]] << 1 | spread[cells[:, 2]] << 2).flatten()
+
+
+@cache
+def _spread_bits(device: torch.device) -> Tensor:
+    """Every 16-bit number, with two zeros put after each bit."""
+    numbers, bits = torch.arange(1 << 16, device=device), torch.arange(16, device=device)
+    return ((numbers[:, None] >> bits & 1) << 3 * bits).sum(1)

@@ -1,0 +1,43 @@
+"""Everything that changes over a run, as a function of its progress from 0 to 1."""
+
+from dataclasses import dataclass
+
+from splat.ops.step import Rates
+
+# Adam's rates at the start and the end, with a geometric decay between. Means are in camera radii.
+FIRST_RATES = Rates(mean=8e-4, log_scale=0.02, rotation=0.004, opacity_logit=0.05, base_color=0.015, sh=0.001)
+LAST_RATES = Rates(
+    mean=1.6e-5, log_scale=0.005, rotation=0.004, opacity_logit=0.05, base_color=0.0045, sh=0.001
+)
+PROGRESS_PER_BAND = 0.15  # low SH bands settle before higher ones may explain the same colours
+GEOMETRY_RAMP = 0.2  # depth losses reach their weight here; earlier depths mean little
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    # Progress is linear from this point to the end. It moves when a resumed run is given more steps.
+    anchor_step: int = 0
+    anchor_progress: float = 0.0
+
+    def progress(self, step: int) -> float:
+        share = (step - self.anchor_step) / max(self.steps - self.anchor_step, 1)
+        return self.anchor_progress + (1 - self.anchor_progress) * share
+
+    def stretched(self, step: int, steps: int) -> "Schedule":
+        """Spreads what remains after `step` over a run of `steps` in all."""
+        return self if steps == self.steps else Schedule(steps, step, self.progress(step))
+
+    @property
+    def densify_interval(self) -> int:
+        return min(max(self.steps // 30, 5), 100)
+
+    def rates(self, step: int) -> Rates:
+        progress = self.progress(step)
+        return Rates._make(a * (b / a) ** progress for a, b in zip(FIRST_RATES, LAST_RATES, strict=True))
+
+    def sh_degree(self, step: int) -> int:
+        return int(self.progress(step) / PROGRESS_PER_BAND)
+
+    def geometry_weight(self, step: int) -> float:
+        return min(self.progress(step) / GEOMETRY_RAMP, 1.0)

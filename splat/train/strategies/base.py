@@ -1,0 +1,45 @@
+"""The interface of a strategy. The base class is `densify=none`."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch import Tensor
+
+from splat.backend import Workspace
+from splat.ops.population import draw_uniform, random_key
+from splat.ops.project import Projection
+from splat.train.population import Population
+from splat.train.schedule import Schedule
+
+GROWTH_ENDS = 0.6  # of the run
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """Keeps no state of its own: all that it decides follows from the population, the seed and the step."""
+
+    score_kind: ClassVar[str] = "none"  # what the step kernel should record for it
+    default_accum: ClassVar[str] = "none"
+
+    workspace: Workspace
+    schedule: Schedule
+    max_splats: int
+    seed: int
+
+    def after_step(self, projection: Projection, step: int) -> None:
+        """Called after every step."""
+
+    def densify(self, population: Population, step: int) -> None:
+        """Called every `schedule.densify_interval` steps."""
+
+    def _uniform(self, step: int, purpose: str, count: int) -> Tensor:
+        return draw_uniform(self.workspace, random_key(self.seed, step, purpose), count)
+
+    def _next_count(self, count: int, step: int) -> int:
+        """Rises linearly, to reach `max_splats` when growth ends, but never more than doubles."""
+        now, before = (
+            self.schedule.progress(step),
+            self.schedule.progress(step - self.schedule.densify_interval),
+        )
+        share = (now - before) / (GROWTH_ENDS - before) if now < GROWTH_ENDS else 1.0
+        return min(count + round(share * (self.max_splats - count)), 2 * count)

@@ -1,0 +1,44 @@
+"""Splits the splats that carry the most structural error, along their longest axis."""
+
+import math
+
+import torch
+
+from splat.ops.table import LOG_SCALE, OPACITY_LOGIT
+from splat.train.population import Families, Population
+from splat.train.strategies.base import Strategy
+
+ENDS = 0.8  # of the run; between the end of growth and here, dead splats are still replaced
+SPREAD = 0.75  # the children's offsets, in the parent's longest standard deviation
+LONG_SCALE, OTHER_SCALE, OPACITY = 0.5, 0.85, 0.6  # of the parent's
+
+
+class ErrorDriven(Strategy):
+    score_kind = "error"
+    default_accum = "sum"
+
+    def densify(self, population: Population, step: int) -> None:
+        if self.schedule.progress(step) > ENDS:
+            return
+        # Ranking by score / Exp(1) draws without replacement in proportion to the score.
+        alive = population.alive()
+        priority = population.mean_scores() / -self._uniform(step, "parents", len(population)).log().clamp(
+            max=-1e-8
+        )
+        ranking = torch.where(alive, priority, population.finite().float() - 2).argsort(
+            descending=True, stable=True
+        )
+
+        # Going round the living in that order keeps each, and then fills the spare places with the first again.
+        places = torch.arange(self._next_count(len(population), step), device=ranking.device)
+        _split(population, population.resample(self.workspace, ranking[places % alive.sum().clamp(min=1)]))
+
+
+def _split(population: Population, families: Families) -> None:
+    core, divided = population.table.core, families.size > 1
+    log_scales, logits = core[:, LOG_SCALE], core[:, OPACITY_LOGIT, None]
+    longest = torch.zeros_like(log_scales).scatter_(1, log_scales.max(1, keepdim=True).indices, 1.0)
+    position = torch.where(divided, 2 * families.member / (families.size - 1) - 1, 0.0)
+    population.displace(SPREAD * position * longest)
+    log_scales += divided * (math.log(OTHER_SCALE) + longest * math.log(LONG_SCALE / OTHER_SCALE))
+    logits.copy_(torch.where(divided, (OPACITY * logits.sigmoid()).logit(eps=0.01), logits))
