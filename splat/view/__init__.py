@@ -1,0 +1,1 @@
+"""Looks at trained splats: camera paths, and frames drawn along them."""

@@ -1,0 +1,85 @@
+import imageio.v3 as imageio
+import numpy as np
+import pytest
+import torch
+
+from splat.camera import Camera
+from splat.errors import UserError
+from splat.ops.rasterize import rasterize
+from splat.splats import Splats
+from splat.view.frames import photo_files, remove_frames_from, write_frames
+from splat.view.png import encode_png
+from splat.view.renderer import Renderer
+
+CPU = torch.device("cpu")
+CAMERAS = {
+    "a.png": Camera(37, 23, 30, 30, 18, 11),
+    "rig/b.png": Camera(20, 41, 25, 25, 9, 22, distortion="opencv", coefficients=(-0.1, 0, 0, 0)),
+    "c.png": Camera(37, 23, 20, 20, 18, 11),
+}
+
+
+def cloud(count=200):
+    generator = torch.Generator().manual_seed(0)
+    means, scales, rotations, logits, sh = (
+        torch.randn(count, *shape, generator=generator) for shape in ((3,), (3,), (4,), (), (16, 3))
+    )
+    return Splats(means + torch.tensor([0, 0, 5]), 0.3 * scales - 1.5, rotations, logits, sh)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 9), (7, 1), (33, 20)])
+def test_pillow_decodes_our_png(size):
+    pixels = np.random.default_rng(0).integers(0, 256, (*size, 3), dtype=np.uint8)
+    assert np.array_equal(imageio.imread(encode_png(pixels)), pixels)
+
+
+def test_frames_match_rasterize_while_buffers_are_reused(tmp_path):
+    write_frames(Renderer(cloud(), CPU), CAMERAS, tmp_path)
+    for file, camera in CAMERAS.items():
+        expected = (rasterize(cloud(), camera).color.clamp(0, 1) * 255).round().numpy()
+        assert expected.std() > 20
+        assert np.array_equal(imageio.imread(tmp_path / file), expected)
+
+
+def test_a_photo_is_neither_overwritten_nor_removed(tmp_path):
+    for name in ("c.png", "00000.png"):
+        imageio.imwrite(tmp_path / name, np.zeros((4, 4, 3), np.uint8))
+    with pytest.raises(UserError, match=r"c\.png is not a render"):
+        write_frames(Renderer(cloud(), CPU), CAMERAS, tmp_path)
+    remove_frames_from(tmp_path, 0)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["00000.png", "c.png"]
+
+
+def test_a_failed_write_is_reported(tmp_path):
+    (tmp_path / "rig").touch()
+    with pytest.raises(UserError, match=r"cannot write .*b\.png"):
+        write_frames(Renderer(cloud(), CPU), CAMERAS, tmp_path)
+
+
+def test_files_are_named_after_photos():
+    assert photo_files(["cam0/0.jpg", "cam1/0.jpg", "v1.2.JPG", "a.jpg", "a.png", "../../up.jpg"]) == {
+        "cam0/0.jpg": "cam0/0.png",
+        "cam1/0.jpg": "cam1/0.png",
+        "v1.2.JPG": "v1.2.png",
+        "a.jpg": "a.jpg.png",
+        "a.png": "a.png.png",
+        "../../up.jpg": "up.png",
+    }
+
+
+def test_files_never_collide_or_leave_the_folder(tmp_path):
+    names = [
+        "a.jpg",
+        "A.jpg",
+        "a.png",
+        "a.jpg.png",
+        "a",
+        "/a.jpg",
+        "../a.jpg",
+        "C:\\a.jpg",
+        "..",
+        "b/../a.jpg",
+    ]
+    files = photo_files(names).values()
+    assert len({file.casefold() for file in files}) == len(names)
+    assert all((tmp_path / file).resolve().is_relative_to(tmp_path) for file in files)
