@@ -1,0 +1,1 @@
+"""The `splat` command. The only code that knows Hydra."""

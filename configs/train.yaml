@@ -1,0 +1,9 @@
+# Keys, types, ranges and defaults are `TrainOptions` in splat/train/options.py, and the presets' numbers are
+# in splat/train/presets.py. A key set below replaces its default. `splat train --help` lists them all.
+defaults:
+  - train_schema
+  - preset: auto
+  - primitive: 3dgs
+  - distortion: auto
+  - densify: error
+  - _self_

@@ -1,0 +1,5 @@
+import sys
+
+from splat.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,75 @@
+"""`splat train`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from splat.backend import choose_device
+from splat.cli.command import DEVICES, Command, Job
+from splat.errors import UserError
+from splat.train.folder import check_output, resolve_options
+from splat.train.options import TrainOptions
+from splat.train.run import train
+
+
+def _keys(job: Job[TrainOptions]) -> dict[str, Any]:
+    """A resumed run keeps its own options, which our defaults must not replace."""
+    return asdict(job.options) if job.options.resume is None else job.given
+
+
+def _check(job: Job[TrainOptions]) -> None:
+    options, _ = resolve_options(_keys(job))
+    options.check()
+    choose_device(options.device)
+    check_output(options)
+    if options.data is not None and not Path(options.data).exists():
+        raise UserError(f"data={options.data} does not exist; give the folder that holds images/ and sparse/")
+
+
+def _run(job: Job[TrainOptions]) -> int:
+    train(**_keys(job))
+    return 0
+
+
+TRAIN = Command(
+    name="train",
+    summary="Trains splats on photos with a COLMAP model.",
+    schema=TrainOptions,
+    run=_run,
+    check=_check,
+    paths=("data", "output", "resume"),
+    memory_cure="lower max_splats or sh_degree, or raise downscale",
+    meanings={
+        "data": "a scene folder; without it, a generated demo scene",
+        "output": "the run folder; without it, a new one under outputs/",
+        "resume": "a run folder or checkpoint to continue, with its options except those given",
+        "preset": "chooses steps, max_splats and downscale",
+        "steps": "replaces the preset's; every schedule scales with it",
+        "max_splats": "replaces the preset's",
+        "downscale": "replaces the preset's; divides the photos' size",
+        "test_every": "holds out every Nth photo, or none if 0",
+        "device": DEVICES,
+        "seed": "of every random choice",
+        "primitive": "how a splat is drawn",
+        "sh_degree": "of view-dependent colour",
+        "camera": "resamples the photos to another lens model",
+        "distortion": "resamples the photos to another distortion",
+        "ray_distortion": "penalises spread along each ray",
+        "densify.strategy": "how splats are added, also written densify=NAME",
+        "densify.accum": "how densify=error reduces a splat's pixel errors",
+        "init.scale": "how the first splats are sized",
+        "loss.ssim": "weight of SSIM; L1 takes the rest",
+        "loss.opacity": "weight of the opacity penalty",
+        "loss.scale": "weight of the size penalty",
+        "loss.ray_distortion": "weight of ray_distortion",
+        "loss.median": "weight of the gap between expected and median depth",
+        "checkpoint_seconds": "of training between checkpoints",
+    },
+    examples=(
+        "",
+        "data=garden preset=preview",
+        "data=garden output=runs/garden steps=1e4 max_splats=5e5 densify=mcmc",
+        "resume=runs/garden steps=2e4",
+        "--multirun data=garden primitive=3dgs,mip seed=0,1",
+    ),
+)
