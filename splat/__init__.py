@@ -1,0 +1,11 @@
+"""Splatlens: a Gaussian-splatting trainer for any lens on any machine."""
+
+from splat.camera import Camera
+from splat.io.ply import load_splats, save_splats
+from splat.io.scene import load_scene
+from splat.ops.knn import knn
+from splat.ops.rasterize import rasterize
+from splat.splats import Splats
+from splat.train.run import train
+
+__all__ = ["Camera", "Splats", "knn", "load_scene", "load_splats", "rasterize", "save_splats", "train"]

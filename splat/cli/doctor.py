@@ -1,0 +1,34 @@
+"""`splat doctor`: builds the kernels for this machine, and checks them against known-good results."""
+
+import platform
+
+import torch
+
+from splat.backend import CpuBackend, backend_for, choose_device
+from splat.backend.cache import cache_folder
+from splat.train.self_check import TOLERANCE, errors, run_kernels
+
+
+def doctor(device: str = "auto") -> bool:
+    """Prints a report, and tells whether every check passed."""
+    chosen = choose_device(device)
+    backend = backend_for(chosen)
+    print(f"Python {platform.python_version()}, PyTorch {torch.__version__}, {platform.platform()}")
+    if isinstance(backend, CpuBackend):
+        compiler, lanes = backend.toolchain.command[0], backend.target.lanes
+        print(f"Device: cpu, {torch.get_num_threads()} threads, {lanes} lanes, built by {compiler}")
+    else:
+        major, minor = torch.cuda.get_device_capability(chosen)
+        print(f"Device: {chosen}, {torch.cuda.get_device_name(chosen)}, sm_{major}{minor}, built by NVRTC")
+    print(f"Cache:  {cache_folder()}", flush=True)
+
+    measured = errors(run_kernels(chosen))
+    for name, error in measured.items():
+        print(f"  {'ok' if error <= TOLERANCE else 'FAILED':8}{name:20}error {error:.1e}")
+    healthy = all(error <= TOLERANCE for error in measured.values())
+    print(
+        "All checks passed."
+        if healthy
+        else f"Errors above {TOLERANCE:g} mean that this device gives wrong results."
+    )
+    return healthy

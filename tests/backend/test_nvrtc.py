@@ -1,0 +1,35 @@
+"""Every CUDA kernel compiles, for an old, a current and a new GPU, and keeps its values in registers."""
+
+import pytest
+
+from splat.backend.build import build
+from splat.backend.cuda import cuda_toolchain, resource_usage
+from splat.backend.modules import MODULES
+from splat.errors import UserError
+from tests.cover import cover, label, strength
+
+pytest.importorskip("cuda.bindings")
+
+
+@pytest.mark.parametrize("architecture", [75, 90, 120])
+@pytest.mark.parametrize(
+    "module", [m for m in MODULES if "cuda" in m.sources], ids=lambda module: module.name
+)
+def test_compiles_without_spills_or_stack(module, architecture, pytestconfig):
+    toolchain = cuda_toolchain(architecture)
+    variants = cover(module.variant_type, module.axes("cuda"), strength(pytestconfig))
+    units = [module.unit(toolchain.target, variant) for variant in variants]
+    for variant, unit, built in zip(variants, units, build(toolchain, units), strict=True):
+        usage = resource_usage(built)
+        assert usage.keys() == unit.entries.keys()
+        assert built.binary.read_bytes().startswith(b"\x7fELF")
+        assert "warning" not in built.log.read_text()
+        for name, use in usage.items():
+            assert (use.spill_bytes, use.stack_bytes) == (0, 0), (name, label(variant))
+            assert 0 < use.registers * unit.entries[name].threads <= 65536
+            assert use.shared_bytes <= 48 * 1024
+
+
+def test_an_unsupported_gpu_is_refused_with_those_that_are():
+    with pytest.raises(UserError, match=r"sm_90.*not for sm_52"):
+        cuda_toolchain(52)
