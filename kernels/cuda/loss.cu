@@ -24,8 +24,8 @@ struct Shared {
     Planes<kSlopes, kMidHeight, kWidth> half_slopes;
     float warp_sums[kThreads / kWarp][2];
   };
-  float contrast_structure[kHeight][kWidth | 1];  // summed over the channels
 };
+static_assert(sizeof(Shared) <= 48 * 1024);
 
 // Calls `visit(line, first)` for runs of kRun that cover kLines x kLength. Neighbouring threads take
 // neighbouring lines. The last run is moved back to fit, so `is_new(first, i)` tells whether an earlier run
@@ -73,8 +73,9 @@ INLINE void load_pixels(const Window& window, int channel, Shared& shared) {
   __syncthreads();
 }
 
-// Pixels to slopes. Returns this thread's share of the block's Σ SSIM.
-INLINE float compare(const Window& window, int channel, Shared& shared) {
+// Pixels to slopes. Returns this thread's share of the block's Σ SSIM. A thread has the same pixels in every
+// channel, so it sums their contrast-structure terms in registers, and writes their errors after the last.
+INLINE float compare(const Window& window, int channel, Shared& shared, float (&contrast_structure)[6]) {
   using Down = Runs<kInWidth, kMidHeight, 9>;
   Down::for_each([&](int column, int first) {
     blur<kMeans, 9>(
@@ -103,8 +104,9 @@ INLINE float compare(const Window& window, int channel, Shared& shared) {
               or_zero(counts, similarity.slopes[map]);
           if (x < 0 || x >= kWidth || y < 0 || y >= kHeight) return;
           ssim += or_zero(counts, similarity.ssim);
-          float& sum = shared.contrast_structure[y][x];
-          sum = (channel ? sum : 0.f) + similarity.contrast_structure;
+          contrast_structure[i] += similarity.contrast_structure;
+          if (channel == 2 && window.inside(x, y))
+            window.p.error_map[window.index(x, y)] = or_zero(counts, error_of(contrast_structure[i]));
         });
   });
   return ssim;
@@ -137,9 +139,6 @@ INLINE float write_gradient(const Window& window, int channel, Shared& shared) {
           l1 += or_zero(counts, abs(image - photo));
           window.p.gradient[window.index(x, y, channel)] =
               or_zero(counts, loss_gradient(window.p, image, photo, slopes));
-          if (channel == 2)
-            window.p.error_map[window.index(x, y)] =
-                or_zero(counts, error_of(shared.contrast_structure[y][x]));
         });
   });
   return l1;
@@ -153,11 +152,11 @@ CUDA_KERNEL(loss, Loss, 256) {
   __shared__ Shared shared;
   const int block = blockIdx.x, across = ceil_div(p.comparison.width, kWidth);
   const Window window{p.comparison, block % across * kWidth, block / across * kHeight};
-  float l1 = 0.f, ssim = 0.f;
+  float l1 = 0.f, ssim = 0.f, contrast_structure[6] = {};
 #pragma unroll 1
   for (int channel = 0; channel < 3; ++channel) {
     load_pixels(window, channel, shared);
-    ssim += compare(window, channel, shared);
+    ssim += compare(window, channel, shared, contrast_structure);
     l1 += write_gradient(window, channel, shared);
   }
 
