@@ -59,14 +59,16 @@ struct Shape {
   Real opacity;
 
   INLINE Shape(const Lanes& lanes, const float* core) : mean(load_vec3(lanes, core, kCoreFields, kMean)) {
-    UNROLL for (int i = 0; i < 3; ++i) scales[i] = exp(lanes.load(core, kCoreFields, kLogScale + i));
+    const Vec3 log_scales = load_vec3(lanes, core, kCoreFields, kLogScale);
+    scales[0] = exp(log_scales.x), scales[1] = exp(log_scales.y), scales[2] = exp(log_scales.z);
     w = lanes.load(core, kCoreFields, kRotation);
     xyz = load_vec3(lanes, core, kCoreFields, kRotation + 1);
     inverse_norm = 1.f / sqrt(w * w + dot(xyz, xyz));
     w = inverse_norm * w;
     xyz = inverse_norm * xyz;
     const Real logit = lanes.load(core, kCoreFields, kOpacityLogit);
-    opacity = or_zero(is_finite(logit), sigmoid(logit));
+    // These activations would turn an infinity into a number, and the splat would escape the cull.
+    opacity = or_zero(is_finite(logit + log_scales.x + log_scales.y + log_scales.z), sigmoid(logit));
   }
 
   INLINE Ellipsoid ellipsoid() const {
