@@ -30,7 +30,8 @@ class Schedule:
 
     @property
     def densify_interval(self) -> int:
-        return min(max(self.steps // 30, 5), 100)
+        """Children need some tens of steps to settle, unless the whole run is shorter than that."""
+        return min(max(self.steps // 30, 25), 100, max(self.steps // 5, 1))
 
     def rates(self, step: int) -> Rates:
         progress = self.progress(step)

@@ -20,7 +20,9 @@ from splat.train.trainer import kernels_of
 CAMERA = Camera(97, 61, 80, 78, 47, 32, distortion="opencv", coefficients=(-0.1, 0.02, 0.003, -0.002))
 COUNT = 6000  # enough for several blocks of CUDA's sort
 RATE = 0.01
-TOLERANCE = 3e-3  # rounding gives 1e-5; the rest allows for a few pixels that fall the other side of a threshold
+TOLERANCE = (
+    3e-3  # rounding gives 1e-5; the rest allows for a few pixels that fall the other side of a threshold
+)
 
 # `fingerprint` of each result, from tests/reference. A test recomputes them.
 KNOWN_GOOD = {
