@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from typing import Any, Literal
 
 from splat.backend.signature import Entry, parse_entries
-from splat.backend.variant import Axes, BinVariant, Variant
+from splat.backend.variant import Axes, BinVariant, KnnVariant, Variant
 from splat.resources import resource_folder
 
 Kind = Literal["cpu", "cuda"]
@@ -154,3 +154,8 @@ SORT = _module("sort", BinVariant, cuda="cuda/sort.cu")
 LOSS = _module("loss", Axes, cpu="cpu/loss.cpp", cuda="cuda/loss.cu")
 MEDIAN_LOSS = _module("median_loss", Axes)
 POPULATION = _module("population", Axes)
+KD_ORDER = _module("kd_order", KnnVariant, cpu="cpu/kd_order.cpp", cuda="cuda/kd_order.cu")
+KD_BOXES = _module("kd_boxes", KnnVariant)
+KNN_SEARCH = _module("knn_search", KnnVariant)
+KNN_SCAN = _module("knn_scan", KnnVariant)
+KNN_BACKWARD = _module("knn_backward", KnnVariant)

@@ -31,7 +31,7 @@ _DTYPES = {
     "double": torch.float64,
     "Camera": torch.float32,
 }
-_ENTRY = re.compile(r"^(CPU|CUDA|ITEM|LANES)_KERNEL\((\w+), (\w+)(?:, (\d+))?\)", re.MULTILINE)
+_ENTRY = re.compile(r"^(CPU|CUDA|ITEM|LANES|SCATTER)_KERNEL\((\w+), (\w+)(?:, (\d+))?\)", re.MULTILINE)
 _MEMBER = re.compile(r"  (?:const )?(\w+)(\*?) (\w+)(?:\[(\d+)\])?; *(?:// (.*))?")
 _SHAPE = re.compile(r"\[(.*?)\](?: (optional)| if (\w+))?")
 POINTWISE_THREADS = 128  # as in cuda/lanes.h
@@ -116,7 +116,7 @@ class Entry:
 def parse_entries(source: str) -> dict[str, Entry]:
     return {
         name: Entry(
-            name, Layout(params, source), kind in ("ITEM", "LANES"), int(threads or POINTWISE_THREADS)
+            name, Layout(params, source), kind not in ("CPU", "CUDA"), int(threads or POINTWISE_THREADS)
         )
         for kind, name, params, threads in _ENTRY.findall(source)
     }
@@ -165,6 +165,8 @@ class Packer:
 def _dtype(element: str, constants: Mapping[str, Any]) -> torch.dtype:
     if element == "Key":
         element = f"u{8 * constants['key_bytes']}"
+    elif element == "Scalar":
+        element = "float" if constants["scalar_bytes"] == 4 else "double"
     return _DTYPES[element]
 
 

@@ -103,3 +103,15 @@ class Variant(Axes):
 class BinVariant(Axes):
     wraps: bool = axis((False, True))
     key_bytes: int = axis((2, 4))  # of a sort key: tile numbers take two where they fit
+
+
+@dataclass(frozen=True)
+class KnnVariant(Axes):
+    scalar_bytes: int = axis((4, 8))
+    fixed_dims: int = axis((3, 2, 4, 0))  # 0 takes any number
+    capacity: int = axis((4, 1, 8, 16, 0))  # neighbours held in registers; 0 takes any number, in memory
+
+    @classmethod
+    def fitting(cls, scalar_bytes: int, dims: int, k: int) -> Self:
+        capacity = min((slots for slots in cls.axes()["capacity"] if slots >= k), default=0)
+        return cls(scalar_bytes, dims if dims in cls.axes()["fixed_dims"] else 0, capacity)
