@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from typing import Any, Literal
 
 from splat.backend.signature import Entry, parse_entries
-from splat.backend.variant import Axes, BinVariant, KnnVariant, Variant
+from splat.backend.variant import Axes, BinVariant, GridVariant, KnnVariant, Variant
 from splat.resources import resource_folder
 
 Kind = Literal["cpu", "cuda"]
@@ -159,3 +159,5 @@ KD_BOXES = _module("kd_boxes", KnnVariant)
 KNN_SEARCH = _module("knn_search", KnnVariant)
 KNN_SCAN = _module("knn_scan", KnnVariant)
 KNN_BACKWARD = _module("knn_backward", KnnVariant)
+HASH_GRID = _module("hash_grid", GridVariant)
+VOLUME = _module("volume", Axes)

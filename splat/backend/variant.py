@@ -115,3 +115,8 @@ class KnnVariant(Axes):
     def fitting(cls, scalar_bytes: int, dims: int, k: int) -> Self:
         capacity = min((slots for slots in cls.axes()["capacity"] if slots >= k), default=0)
         return cls(scalar_bytes, dims if dims in cls.axes()["fixed_dims"] else 0, capacity)
+
+
+@dataclass(frozen=True)
+class GridVariant(Axes):
+    features: int = axis(range(1, 9), default=2)  # of a hash grid's entry
