@@ -79,11 +79,15 @@ INLINE Mask pixel_to_plane(const Camera& camera, Vec2 pixel, Mask wanted, Vec2& 
   const float resolution = 2.5e-7f * (camera.width + camera.height);  // px; a few float32 roundings
   plane = {};
   Real error = kHuge;  // px²
-  for (int i = 0; i < 32 && any(wanted && error > resolution * resolution); ++i) {
+  for (int i = 0; i < 32; ++i) {
+    // A lane stops for good, so that its result does not depend on its neighbours.
+    const Mask going = wanted && error > resolution * resolution;
+    if (!any(going)) break;
     const Vec2 trial = plane + step;
     const auto [u, v] = plane_to_pixel<Dual<Real, 2>>(camera, {{trial.x, {1.f, 0.f}}, {trial.y, {0.f, 1.f}}});
     const Vec2 miss = pixel - Vec2{u.value, v.value};
-    const Mask better = dot(miss, miss) < error && dot(trial, trial) <= camera.max_radius * camera.max_radius;
+    const Mask better =
+        going && dot(miss, miss) < error && dot(trial, trial) <= camera.max_radius * camera.max_radius;
     plane = select(better, trial, plane);
     error = select(better, dot(miss, miss), error);
     step = select(better, solve({u.slope[0], v.slope[0]}, {u.slope[1], v.slope[1]}, miss), .5f * step);
