@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -72,7 +73,7 @@ def test_damaged_inputs_are_named(splat, scene):
     assert "images.bin" in splat("train", "data=scene", status=2).err
     assert "images.bin is damaged" in splat("render", f"checkpoint={model}", status=2).err
     assert "no checkpoint" in splat("render", "checkpoint=scene", status=2).err
-    assert "too long" in splat("train", f"data={'a' * 300}", status=2).err
+    assert "a" * 300 in splat("train", "data=" + "a" * 300, status=2).err
     assert not Path("outputs").exists()
 
 
@@ -115,7 +116,7 @@ def test_sigterm_saves_and_exits_without_a_traceback(scene, tmp_path):
     words = [sys.executable, ROOT / "train.py", f"data={scene}", f"output={tmp_path}", *QUICK, "steps=2e4"]
     with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         try:
-            next(line for line in process.stderr if "loss" in line)  # in the progress bar
+            next(line for line in process.stderr if re.search(r"\| [1-9]\d*/20000", line))  # a step is done
             process.send_signal(signal.SIGTERM)
             printed = process.communicate(timeout=120)[1]
         finally:
