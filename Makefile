@@ -1,4 +1,5 @@
 # Each target first sets up .venv, and again whenever the dependencies change.
+# The tests need pycolmap, which has wheels for x86-64 Linux and Arm macOS, but not for Arm Linux.
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
