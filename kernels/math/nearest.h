@@ -31,6 +31,15 @@ struct Ranked<float> {
   INLINE bool operator<(Ranked other) const { return key < other.key; }
 };
 
+// Member by member: a choice between whole structs becomes one between their addresses, in local memory.
+INLINE Ranked<double> either(bool first, Ranked<double> a, Ranked<double> b) {
+  return {first ? a.distance() : b.distance(), first ? a.index() : b.index()};
+}
+INLINE Ranked<float> either(bool first, Ranked<float> a, Ranked<float> b) {
+  a.key = first ? u64{a.key} : u64{b.key};
+  return a;
+}
+
 using Neighbour = Ranked<Scalar>;
 
 // Only a neighbour at a finite distance beats this one.
@@ -66,8 +75,8 @@ struct NearestOf {
     UNROLL for (int slot = 0; slot < kSlots; ++slot) {
       const Neighbour held = best[slot];
       const bool nearer = neighbour < held;
-      best[slot] = nearer ? neighbour : held;
-      neighbour = nearer ? held : neighbour;
+      best[slot] = either(nearer, neighbour, held);
+      neighbour = either(nearer, held, neighbour);
     }
   }
   INLINE void finish() const {
@@ -113,6 +122,24 @@ struct NearestOf<0> {
 
 using Nearest = NearestOf<kCapacity>;
 
+#if SPLAT_CUDA
+INLINE int lowest_bit(u32 bits) { return __ffs(bits) - 1; }
+
+// Registers cannot be indexed, so each bit of `i` chooses between two halves.
+template <int kCount = kLeaf>
+INLINE Scalar pick(const Scalar* values, int i) {
+  if constexpr (kCount == 1) {
+    return *values;
+  } else {
+    const Scalar low = pick<kCount / 2>(values, i), high = pick<kCount / 2>(values + kCount / 2, i);
+    return i & kCount / 2 ? high : low;
+  }
+}
+#else
+INLINE int lowest_bit(u32 bits) { return __builtin_ctz(bits); }
+INLINE Scalar pick(const Scalar* values, int i) { return values[i]; }
+#endif
+
 // Offers the points of one leaf, which has a row for each dimension. `index_of(i)` names point i.
 template <class Coordinate, class Index>
 INLINE void scan_leaf(Nearest& nearest, const LeafRow* leaf, int dims, Coordinate query, Index index_of) {
@@ -122,8 +149,14 @@ INLINE void scan_leaf(Nearest& nearest, const LeafRow* leaf, int dims, Coordinat
     const Scalar x = query(dim);
     UNROLL for (int i = 0; i < kLeaf; ++i) sums[i] = add_square(sums[i], x - row.values[i]);
   }
-  UNROLL for (int i = 0; i < kLeaf; ++i) {
-    if (sums[i] <= nearest.worst().distance()) nearest.offer({sums[i], index_of(i)});
+  const Scalar bound = nearest.worst().distance();
+  u32 candidates = 0;
+  for (int i = 0; i < kLeaf; ++i) candidates |= u32{sums[i] <= bound} << i;
+
+  // A warp goes round as often as its busiest thread needs, not once for each point that any of them wants.
+  for (; candidates; candidates &= candidates - 1) {
+    const int i = lowest_bit(candidates);
+    nearest.offer({pick(sums, i), index_of(i)});
   }
 }
 

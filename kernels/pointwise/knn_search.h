@@ -43,20 +43,12 @@ struct Walk {
         if (node >= first_leaf) return true;
         const Neighbour left = bound(2 * node), right = bound(2 * node + 1);
         const bool go_right = right < left;
-        nearer = go_right ? right : left;
+        nearer = either(go_right, right, left);
         node = 2 * node + go_right;
-        trail = 2 * trail + ((go_right ? left : right) < worst);
+        trail = 2 * trail + (either(go_right, left, right) < worst);
       }
     }
     return false;
-  }
-
-  static INLINE int lowest_bit(u32 bits) {
-#if SPLAT_CUDA
-    return __ffs(bits) - 1;
-#else
-    return __builtin_ctz(bits);
-#endif
   }
 };
 
@@ -65,6 +57,10 @@ INLINE void run(const SearchTree& p, i64 item) {
   const int cloud = static_cast<int>(item) / p.items;
   const i64 start = (i64{cloud} * p.queries + p.rows[item]) * p.k;
   const Scalar query[3] = {p.query[3 * item], p.query[3 * item + 1], p.query[3 * item + 2]};
+#if !SPLAT_CUDA
+  // Result rows lie all over memory; they arrive while the search runs.
+  __builtin_prefetch(p.distances + start, 1), __builtin_prefetch(p.indices + start, 1);
+#endif
   Nearest nearest({p.distances + start, p.indices + start, p.k});
 
   const u32 first_leaf = p.tree.first_leaf;

@@ -86,7 +86,7 @@ class Unit:
             f"#define SPLAT_CUDA {int(self.target.kind == 'cuda')}",
             f"#define SPLAT_LANES {self.target.lanes}",
             "namespace splat {",
-            f"constexpr int kTileWidth = {width}, kTileHeight = {height};",
+            f"[[maybe_unused]] constexpr int kTileWidth = {width}, kTileHeight = {height};",
             *self._declarations(),
             "}",
             f'#include "{self.path}"',

@@ -16,6 +16,7 @@ from splat.backend import backend_for
 from splat.backend.modules import HASH_GRID
 from splat.backend.variant import GridVariant
 from splat.errors import UserError
+from splat.ops.memory import fresh
 from splat.ops.points import check_points
 
 MAX_LEVELS = 64  # as in pointwise/hash_grid.h
@@ -72,18 +73,18 @@ class GridLayout:
 
     def encode(self, table: Tensor, xyz: Tensor) -> Tensor:
         """Interpolates an (entries, features) table at (N, 3) points, giving (N, levels · features)."""
-        encoding = _empty(xyz.device, len(xyz), self.levels * self.features)
+        encoding = fresh(xyz.device, len(xyz), self.levels * self.features)
         self._launch("encode", xyz, table=_aligned(table), encoding=encoding)
         return encoding
 
     def scatter(self, values: Tensor, xyz: Tensor) -> Tensor:
         """The transpose of `encode`: a table that sums the (N, levels · features) values of the points."""
-        table = _empty(xyz.device, self.entries, self.features).zero_()
+        table = fresh(xyz.device, self.entries, self.features).zero_()
         self._launch("scatter", xyz, values=_aligned(values), table=table, groups=self.levels)
         return table
 
     def xyz_gradient(self, table: Tensor, xyz: Tensor, gradient: Tensor) -> Tensor:
-        slopes = _empty(xyz.device, self.levels, len(xyz), 3)
+        slopes = fresh(xyz.device, self.levels, len(xyz), 3)
         self._launch("slopes", xyz, table=_aligned(table), gradient=_aligned(gradient), slopes=slopes)
         return slopes.sum(0)
 
@@ -157,13 +158,6 @@ class _Encode(torch.autograd.Function):
             ctx.layout.xyz_gradient(table, xyz, gradient) if ctx.needs_input_grad[1] else None,
             None,
         )
-
-
-def _empty(device: torch.device, *shape: int) -> Tensor:
-    """NumPy asks Linux for huge pages and torch does not. Faults on small ones rival the kernels."""
-    if device.type == "cpu" and math.prod(shape) >= 2**20:
-        return torch.from_numpy(np.empty(shape, np.float32))
-    return torch.empty(shape, dtype=torch.float32, device=device)
 
 
 def _aligned(tensor: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor
 from splat.backend import Workspace
 from splat.backend.modules import KD_BOXES, KD_ORDER
 from splat.backend.variant import KnnVariant
+from splat.ops.memory import fresh
 
 LEAF = 16
 
@@ -20,25 +21,31 @@ class Tree(NamedTuple):
 
 
 def pad(points: Tensor, multiple: int) -> Tensor:
-    """Appends points at infinity to (B, P, D)."""
-    return torch.nn.functional.pad(points, (0, 0, 0, -points.shape[1] % multiple), value=math.inf)
+    """A copy of (B, P, D), with points at infinity appended."""
+    clouds, size, dims = points.shape
+    padded = fresh(points.device, clouds, size + -size % multiple, dims, dtype=points.dtype)
+    padded[:, :size], padded[:, size:] = points, math.inf
+    return padded
 
 
 def to_leaves(points: Tensor) -> Tensor:
     """(B, 16 L, D) -> (B, L, D, 16)."""
-    return points.unflatten(1, (-1, LEAF)).transpose(2, 3).contiguous()
+    leaves = points.unflatten(1, (-1, LEAF)).transpose(2, 3)
+    return fresh(points.device, *leaves.shape, dtype=points.dtype).copy_(leaves)
 
 
 def reorder(points: Tensor, order: Tensor) -> Tensor:
     """Row i of cloud b becomes its row order[b, i]."""
     clouds, size, _ = points.shape
     starts = torch.arange(0, clouds * size, size, dtype=order.dtype, device=order.device)
-    return points.flatten(0, 1).index_select(0, (order + starts[:, None]).flatten()).view(points.shape)
+    rows = fresh(points.device, clouds * size, 3, dtype=points.dtype)
+    torch.index_select(points.flatten(0, 1), 0, (order + starts[:, None]).flatten(), out=rows)
+    return rows.view(points.shape)
 
 
 def build_tree(workspace: Workspace, variant: KnnVariant, points: Tensor) -> Tree:
     """Indexes (B, P, 3) points, leaving out those that are not finite."""
-    points = pad(points, 2 * LEAF).contiguous()
+    points = pad(points, 2 * LEAF)
     finite = (points * 0).sum(2) == 0  # several times faster on the CPU than isfinite and all
     points.masked_fill_(~finite[..., None], math.inf)
     clouds, size, _ = points.shape
@@ -69,7 +76,8 @@ def _order_on_cpu(
 ) -> Tensor:
     clouds, size, _ = points.shape
     order = workspace.empty("order", clouds, size, dtype=torch.int32)
-    tensors = {"points": points, "present": present, "scratch": points.new_empty(clouds, size, 4)}
+    scratch = fresh(points.device, clouds, size, 4, dtype=points.dtype)
+    tensors = {"points": points, "present": present, "scratch": scratch}
     sizes = {"clouds": clouds, "size": size, "places": places}
     workspace.launch(KD_ORDER, "order_points", variant, order=order, **tensors, **sizes)
     return order

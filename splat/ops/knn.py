@@ -14,6 +14,7 @@ from splat.backend.modules import KD_BOXES, KD_ORDER, KNN_BACKWARD, KNN_SCAN, KN
 from splat.backend.variant import KnnVariant
 from splat.errors import UserError
 from splat.ops.kd_tree import LEAF, build_tree, find_homes, pad, reorder, to_leaves
+from splat.ops.memory import fresh
 
 MAX_COORDINATES = 2**30  # in either tensor
 MAX_NEIGHBOURS = 2**32  # in the result
@@ -55,8 +56,8 @@ class _Knn(torch.autograd.Function):
     ) -> tuple[Tensor, Tensor]:
         workspace = backend_for(query.device).workspace()
         clouds, queries, dims = query.shape
-        distances = workspace.empty("distances", clouds, queries, k, dtype=query.dtype)
-        indices = workspace.empty("indices", clouds, queries, k, dtype=torch.int64)
+        distances = fresh(query.device, clouds, queries, k, dtype=query.dtype)
+        indices = fresh(query.device, clouds, queries, k, dtype=torch.int64)
         results = {"distances": distances, "indices": indices, "queries": queries, "k": k}
         variant = KnnVariant.fitting(query.element_size(), dims, k)
         least_points, least_queries = TREE_FROM[workspace.backend.target.kind]
@@ -71,8 +72,6 @@ class _Knn(torch.autograd.Function):
             others = None if itself else _mask(query, query_lengths).contiguous()
             _search(workspace, variant, others, _mask(points, lengths), results)
 
-        # Copies would cost time, but autograd refuses in-place changes to outputs that are views.
-        distances, indices = distances.detach(), indices.detach()
         ctx.variant = variant
         ctx.save_for_backward(query, points, indices)
         ctx.mark_non_differentiable(indices)
@@ -186,4 +185,4 @@ def _checked_lengths(name: str, lengths: Lengths, cloud: Tensor) -> Tensor | Non
         or any(type(n) is not int or not 0 <= n <= size for n in values)
     ):
         raise mistake
-    return counts.reshape(-1).to(cloud.device, torch.int32).contiguous()
+    return torch.tensor(values, dtype=torch.int32, device="cpu").to(cloud.device, non_blocking=True)

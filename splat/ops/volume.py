@@ -15,6 +15,7 @@ from splat.backend import backend_for
 from splat.backend.modules import VOLUME
 from splat.backend.variant import Axes
 from splat.errors import UserError
+from splat.ops.memory import fresh
 from splat.ops.points import MAX_POINTS, check_points, describe
 
 CHUNK = 32
@@ -117,7 +118,7 @@ class SparseVolume:
 
         positions = touched.nonzero()
         _check_chunk_count(len(positions), channels)
-        sums = xyz.new_zeros(len(positions), channels, CHUNK, CHUNK, CHUNK)
+        sums = fresh(xyz.device, len(positions), channels, CHUNK, CHUNK, CHUNK).zero_()
         grid = volume._grid | {"chunk_table": _numbered(touched)}
         _launch(
             "deposit_points", xyz, channels, values=values.contiguous(), sums=sums, groups=channels, **grid
@@ -221,8 +222,8 @@ class SparseVolume:
         count, table = int(present.sum()), _numbered(present)
         _check_chunk_count(count, self.channels)
         chunks = self.chunks.new_zeros(count, *self.chunks.shape[1:])
-        for slots, target, slabs, wanted in copies:
-            chunks[table[slots], :, *target] = slabs[wanted]
+        for slots, (z, y, x), slabs, wanted in copies:
+            chunks[table[slots], :, z, y, x] = slabs[wanted]
         return replace(self, chunks=chunks, table=table)
 
 
@@ -231,7 +232,7 @@ class _Sample(torch.autograd.Function):
     def forward(ctx: Any, xyz: Tensor, volume: SparseVolume) -> Tensor:
         ctx.volume = volume
         ctx.save_for_backward(xyz)
-        samples = xyz.new_empty(len(xyz), volume.channels)
+        samples = fresh(xyz.device, len(xyz), volume.channels)
         _launch("sample_volume", xyz, samples=samples, **volume.arguments)
         return samples
 
@@ -239,7 +240,7 @@ class _Sample(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         (xyz,) = ctx.saved_tensors
-        result = xyz.new_empty(xyz.shape)
+        result = fresh(xyz.device, *xyz.shape)
         _launch(
             "sample_backward",
             xyz,
