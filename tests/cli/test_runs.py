@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import imageio.v3 as imageio
@@ -113,14 +114,18 @@ def test_a_missing_folder_ends_the_process_with_status_2(words):
 
 
 def test_sigterm_saves_and_exits_without_a_traceback(scene, tmp_path):
-    words = [sys.executable, ROOT / "train.py", f"data={scene}", f"output={tmp_path}", *QUICK, "steps=2e4"]
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+    keys = f"data={scene}", f"output={tmp_path}", *QUICK, "steps=1e6", "checkpoint_seconds=0.1"
+    with subprocess.Popen(
+        [sys.executable, ROOT / "train.py", *keys], stderr=subprocess.PIPE, text=True
+    ) as process:
         try:
-            next(line for line in process.stderr if re.search(r"\| [1-9]\d*/20000", line))  # a step is done
+            while process.poll() is None and not list(tmp_path.glob("checkpoints/*.pt")):
+                time.sleep(0.05)
             process.send_signal(signal.SIGTERM)
             printed = process.communicate(timeout=120)[1]
         finally:
             process.kill()
-    assert process.returncode == 130
+    assert process.returncode == 130, printed
     assert f"resume={tmp_path}" in printed and "Traceback" not in printed
-    assert len(names(tmp_path / "checkpoints")) == 1
+    step = int(re.search(r"after step ([\d,]+)", printed)[1].replace(",", ""))
+    assert names(tmp_path / "checkpoints") == [f"step_{step:08}.pt"]
