@@ -57,9 +57,36 @@ SPLAT_INT_OPERATOR(|)
 SPLAT_INT_OPERATOR(^)
 SPLAT_INT_OPERATOR(<<)
 
-#define SPLAT_COMPARISON(op)                                       \
-  INLINE Mask operator op(Real a, Real b) { return {a.v op b.v}; } \
-  INLINE Mask operator op(Int a, Int b) { return {a.v op b.v}; }
+#ifdef SPLAT_X86
+template <class Vector, class Relation>
+INLINE Mask compare_lanes(Vector a, Vector b, Relation holds) {
+  return {holds(a, b)};
+}
+INLINE Real select(Mask mask, Real a, Real b) { return mask.v ? a.v : b.v; }
+INLINE Int select(Mask mask, Int a, Int b) { return mask.v ? a.v : b.v; }
+#else
+// GCC turns a comparison or a choice wider than the machine's vectors into one branch per lane.
+template <class Vector, class Relation>
+INLINE Mask compare_lanes(Vector a, Vector b, Relation holds) {
+  typedef decltype(+a[0]) Part __attribute__((vector_size(16)));
+  union {
+    Vector whole;
+    Part parts[kLanes / 4];
+  } left{a}, right{b};
+  UNROLL for (int i = 0; i < kLanes / 4; ++i) left.parts[i] = Part(holds(left.parts[i], right.parts[i]));
+  return {IntVector(left.whole)};
+}
+INLINE Int select(Mask mask, Int a, Int b) { return (mask.v & a.v) | (~mask.v & b.v); }
+INLINE Real select(Mask mask, Real a, Real b) {
+  return FloatVector(select(mask, Int(IntVector(a.v)), Int(IntVector(b.v))).v);
+}
+#endif
+
+#define SPLAT_COMPARE(op, T)                                               \
+  INLINE Mask operator op(T a, T b) {                                      \
+    return compare_lanes(a.v, b.v, [](auto x, auto y) { return x op y; }); \
+  }
+#define SPLAT_COMPARISON(op) SPLAT_COMPARE(op, Real) SPLAT_COMPARE(op, Int)
 SPLAT_COMPARISON(<)
 SPLAT_COMPARISON(<=)
 SPLAT_COMPARISON(>)
@@ -74,15 +101,13 @@ INLINE Mask operator&&(Mask a, Mask b) { return {a.v & b.v}; }
 INLINE Mask operator||(Mask a, Mask b) { return {a.v | b.v}; }
 INLINE Mask operator!(Mask a) { return {~a.v}; }
 
-INLINE Real select(Mask mask, Real a, Real b) { return mask.v ? a.v : b.v; }
-INLINE Int select(Mask mask, Int a, Int b) { return mask.v ? a.v : b.v; }
 INLINE Int as_int(Real x) { return IntVector(x.v); }
 INLINE Real as_real(Int x) { return FloatVector(x.v); }
 INLINE Int to_int(Real x) { return __builtin_convertvector(x.v, IntVector); }
 INLINE Real to_real(Int x) { return __builtin_convertvector(x.v, FloatVector); }
 INLINE Real abs(Real x) { return as_real(as_int(x) & 0x7fffffff); }
-INLINE Int min(Int a, Int b) { return a.v < b.v ? a.v : b.v; }
-INLINE Int max(Int a, Int b) { return a.v > b.v ? a.v : b.v; }
+INLINE Int min(Int a, Int b) { return select(a < b, a, b); }
+INLINE Int max(Int a, Int b) { return select(a > b, a, b); }
 
 template <class Vector, class Function>
 INLINE Vector from_lanes(Function value_of_lane) {
