@@ -1,13 +1,21 @@
-"""The `backend` fixture runs a test on each back end: cpu, emulated, and cuda where there is a GPU."""
+"""The `backend` fixture runs a test on each back end: cpu, emulated, and cuda where there is a GPU.
+
+Unless `--backends` chooses, tests marked `core` run at every CPU vector width, and with `--all` so does all
+of tests/ops.
+"""
 
 import os
 import sys
 import zlib  # before pycolmap, whose own copy makes Pillow crash
+from functools import cache, partial
 
 import pytest
 import torch
 
 from splat.backend import BACKENDS, CpuBackend, backend_for
+from splat.backend.cpu import TILES
+from tests.emulator.backend import EmulatedBackend, PoisonedWorkspace
+from tests.ops.measure import WORST
 
 _backends = {}
 
@@ -16,13 +24,16 @@ def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="cover pairs of axis values, and run the slow tests")
     parser.addoption(
         "--backends",
-        default="cpu,emulated" + ",cuda" * torch.cuda.is_available(),
         help="any of cpu, cpu4, cpu8, cpu16 (a vector width), emulated, sanitized and cuda, with commas",
     )
+    parser.addoption("--errors", action="store_true", help="print each check's worst error (not with xdist)")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: runs only with --all")
+    config.addinivalue_line("markers", "core: also runs at every vector width, and under the sanitisers")
+    config.addinivalue_line("markers", "other_width: on vectors of a width that is not this machine's own")
+    config.addinivalue_line("markers", "only(kind): for back ends that run the 'cpu' or the 'cuda' sources")
     if "PYTEST_XDIST_WORKER" in os.environ:
         torch.set_num_threads(1)
 
@@ -31,13 +42,38 @@ def pytest_generate_tests(metafunc):
     if "backend_name" in metafunc.fixturenames and not any(
         "backend_name" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize")
     ):
-        metafunc.parametrize("backend_name", metafunc.config.getoption("backends").split(","))
+        chosen = metafunc.config.getoption("backends")
+        metafunc.parametrize("backend_name", chosen.split(",") if chosen else default_backends())
+
+
+@cache
+def default_backends():
+    others = [lanes for lanes in TILES if lanes != named_backend("cpu").target.lanes]
+    widths = [pytest.param(f"cpu{lanes}", marks=pytest.mark.other_width) for lanes in others]
+    return ["cpu", *widths, "emulated", *["cuda"] * torch.cuda.is_available()]
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("all"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    everything = config.getoption("all")
+
+    def wanted(item):
+        marked = item.get_closest_marker
+        if marked("other_width") and not (marked("core") or (everything and item.path.parent.name == "ops")):
+            return False
+        if only := marked("only"):
+            kind = "cpu" if item.callspec.params["backend_name"].startswith("cpu") else "cuda"
+            if kind not in only.args:
+                return False
+        return everything or not marked("slow")
+
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if config.getoption("errors"):
+        for name, (error, tolerance) in sorted(WORST.items()):
+            terminalreporter.write_line(f"{name:60} {error:8.1e} of {tolerance:.0e}")
 
 
 def named_backend(name):
@@ -47,11 +83,12 @@ def named_backend(name):
         elif name in ("emulated", "sanitized"):
             if sys.platform != "linux":
                 pytest.skip("the emulator needs Linux")
-            from tests.emulator.backend import EmulatedBackend
-
             _backends[name] = EmulatedBackend(sanitize=name == "sanitized")
+        elif name == "cpu":
+            _backends[name] = CpuBackend()
         else:
-            _backends[name] = CpuBackend(int(name.removeprefix("cpu") or 0))
+            _backends[name] = CpuBackend(int(name.removeprefix("cpu")))
+            _backends[name].workspace = partial(PoisonedWorkspace, _backends[name])
     return _backends[name]
 
 
@@ -63,3 +100,11 @@ def backend(backend_name, monkeypatch, request):
     if hasattr(chosen, "reseed"):
         chosen.reseed(zlib.crc32(request.node.name.encode()))
     return chosen
+
+
+@pytest.fixture
+def set_threads():
+    """`torch.set_num_threads`, until the end of the test."""
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)

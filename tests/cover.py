@@ -3,14 +3,23 @@
 import itertools
 import random
 
+CANDIDATES = 3000  # enough to hold even the rarest pair about fifty times
 
-def cover(variant_type, names, strength):
-    """Variants in which every `strength` (1 or 2) values of the named axes that can meet do meet."""
+
+def cover(variant_type, names, strength, given=()):
+    """Variants in which every `strength` (1 or 2) values of the named axes that can meet do meet.
+
+    They start with those `given`.
+    """
     candidates = list(variant_type.combinations(names))
-    random.Random(0).shuffle(candidates)
+    candidates = random.Random(0).sample(candidates, min(len(candidates), CANDIDATES))
     groups = list(itertools.combinations(names, min(strength, len(names))))
-    meetings = [{(group, *(getattr(v, name) for name in group)) for group in groups} for v in candidates]
-    missing, chosen = set().union(*meetings), []
+
+    def meetings_in(variant):
+        return {(group, *(getattr(variant, name) for name in group)) for group in groups}
+
+    meetings = list(map(meetings_in, candidates))
+    missing, chosen = set().union(*meetings).difference(*map(meetings_in, given)), list(given)
     while missing:
         best = max(range(len(candidates)), key=lambda index: len(meetings[index] & missing))
         missing -= meetings[best]
@@ -26,4 +35,6 @@ def label(variant):
     """The values that differ from the default."""
     default = vars(type(variant)())
     changed = {name: value for name, value in vars(variant).items() if value != default[name]}
-    return ",".join(name if value is True else f"{name}={value}" for name, value in changed.items()) or "default"
+    return (
+        ",".join(name if value is True else f"{name}={value}" for name, value in changed.items()) or "default"
+    )

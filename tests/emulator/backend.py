@@ -12,6 +12,8 @@ from splat.backend.cuda import CUDA_TARGET
 from splat.backend.modules import KERNELS
 from tests.emulator import compile_library
 
+LAUNCHED = set()  # the names of the kernels that this process has run
+
 
 class PoisonedWorkspace(Workspace):
     """Every buffer is fresh, exactly as long as asked for, and full of NaN or -1."""
@@ -44,4 +46,5 @@ class EmulatedBackend(Backend):
         return {name: partial(self._launch, library, entry) for name, entry in unit.entries.items()}
 
     def _launch(self, library, entry, params, blocks):
+        LAUNCHED.add(entry.name)
         library.launch(entry.name, params, blocks, entry.threads, next(self._seeds))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from tests.reference.lenses import pixel_centres, pixel_offset, rays
-from tests.reference.primitives import MIN_ALPHA, closest_approach, reach_squared, visible_rows
+from tests.reference.primitives import MIN_ALPHA, Rows, closest_approach, reach_squared, visible_rows
 
 MAX_ALPHA = 0.99
 MIN_TRANSMITTANCE = 1e-4
@@ -22,6 +22,7 @@ class Rendered:
     distortion: Tensor  # (H, W)
     fragile: Tensor  # (H, W) bool: float32 could rightly take another branch here
     visible: Tensor  # (N,) bool: not culled, whether or not it reaches a pixel
+    rows: Rows  # what was blended; its fields take the blend's own gradients
     error_max: Tensor | None = None  # (N,) each, given an error map
     error_sum: Tensor | None = None
     error_avg: Tensor | None = None
@@ -34,7 +35,7 @@ def render(
 
     `filter_variance` (N,) is the 3D filter of `mip`, 0.2 / ν²; other primitives have none.
     """
-    rows = visible_rows(splats, camera, filter_variance)
+    rows = Rows(*(field.clone() for field in visible_rows(splats, camera, filter_variance)))
     background = torch.as_tensor(background, dtype=torch.float64)
     pixels = pixel_centres(camera).flatten(0, 1)
     if splats.primitive == "3dgut":
@@ -61,7 +62,7 @@ def render(
     images = [torch.cat(parts)[position] for parts in zip(*patches, strict=True)]
     visible = torch.zeros(len(splats.means), dtype=torch.bool).index_fill(0, rows.index, True)
     scores = () if error_map is None else (error_max, error_sum, _ratio(error_sum, weight_sum))
-    return Rendered(*images, visible, *scores)
+    return Rendered(*images, visible, rows, *scores)
 
 
 def _patches(camera, rows):

@@ -1,0 +1,65 @@
+"""Gathering splats, random numbers, and MCMC's noise."""
+
+import pytest
+import torch
+from scipy import stats
+from scipy.spatial.transform import Rotation
+
+from splat.backend import CpuBackend
+from splat.ops.cameras import Views
+from splat.ops.population import draw_uniform, gather_splats, perturb, random_key
+from splat.ops.project import project
+from splat.ops.table import MEAN, Table, bundle, unbundle
+from tests.ops.scenes import camera_for, generator, moved, splats_at
+from tests.ops.variants import PLAIN
+
+pytestmark = pytest.mark.core
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "fields"), [(70, 1100, 14), (700, 33, 90), (40, 0, 3), (0, 5, 2), (40, 64, 0)]
+)
+def test_gather_splats(backend, old, new, fields):
+    rng = generator(0)
+    columns, sources = torch.randn(old, fields, generator=rng), torch.randint(-1, old, (new,), generator=rng)
+    gathered = gather_splats(
+        backend.workspace(), bundle(columns).to(backend.device), sources.to(backend.device)
+    )
+    assert torch.equal(gathered.cpu(), bundle(torch.cat([columns, torch.zeros(1, fields)])[sources]))
+
+
+def test_uniform_numbers_depend_only_on_key_and_index(backend):
+    key = random_key(0, 100, "parents")
+    expected = draw_uniform(CpuBackend().workspace(), key, 2000)
+    for count in (0, 1, 1237):
+        assert torch.equal(draw_uniform(backend.workspace(), key, count).cpu(), expected[:count])
+
+
+def test_uniform_numbers_are_uniform_and_independent(backend):
+    first, second = (draw_uniform(backend.workspace(), key, 20001).cpu() for key in (0, 1))
+    assert first.min() > 0 and first.max() < 1
+    assert stats.kstest(first, "uniform").pvalue > 0.01
+    for a, b in ((first, second), (first[1:], first[:-1]), (first[32:], first[:-32])):
+        cells = (8 * (8 * a).long() + (8 * b).long()).bincount(minlength=64)
+        assert stats.chisquare(cells).pvalue > 0.001
+
+
+def test_noise_is_the_covariance_times_a_standard_normal(backend):
+    camera, count, strength = camera_for(PLAIN), 6001, 3.0
+    points = torch.tensor([[0.0, 0, 2], [0, 0, -2], [0, 0, -9]]).repeat(count, 1)  # the last is never seen
+    splats = splats_at(camera, points, generator(0), size=(0.05, 0.15), opacity=(0.005, 0.03))
+    table, workspace = Table.from_splats(splats.to(backend.device)), backend.workspace()
+    views = Views.upload([camera, moved(camera, (0, 0, 5, 0, 0, 0))], backend.device)
+    before = table.core.clone()
+    perturb(workspace, project(workspace, PLAIN, table, views), strength, random_key(7))
+
+    assert torch.equal(table.core[:, 3:], before[:, 3:])
+    shifts = unbundle(table.core - before, table.count)[:, MEAN].cpu().double()
+    seen = torch.arange(len(splats)) % 3 < 2
+    assert not shifts[~seen].any()
+    rotations = torch.from_numpy(Rotation.from_quat(splats.rotations, scalar_first=True).as_matrix())
+    covariances = rotations * (2 * splats.log_scales[:, None]).exp() @ rotations.mT
+    gains = strength * torch.sigmoid(100 * (0.005 - splats.opacity_logits.sigmoid()))
+    normals = (torch.linalg.solve(covariances, shifts) / gains[:, None])[seen]
+    assert (normals.T.cov() - torch.eye(3)).abs().max() < 0.05  # four standard errors
+    assert all(stats.kstest(column, "norm").pvalue > 0.001 for column in normals.T)

@@ -1,0 +1,34 @@
+"""The variants under test. Tests share them, and so share their builds."""
+
+from functools import cache
+
+import pytest
+
+from splat.backend.variant import Variant
+from tests.cover import cover, label
+
+AXES = (
+    *("primitive", "sh_degree", "camera", "distortion", "depth", "median", "ray_distortion"),
+    *("accum", "score_kind", "pose_gradient"),
+)
+PLAIN = Variant(distortion="opencv", accum="max", score_kind="error")
+PANORAMA = Variant("3dgut", 1, "equirectangular", "none", True, True, "rgb_depth", "avg", "gradient", True)
+FISHEYE = Variant("mip", 4, "fisheye", "thin_prism", True, True, "depth", "sum", "error", True)
+EXTREMES = (PLAIN, PANORAMA, FISHEYE)
+# Between them, these use every SIMD function and every collective of a warp.
+CORE = (PLAIN, PANORAMA)
+
+
+@cache
+def covering(strength):
+    return cover(Variant, AXES, strength, given=EXTREMES)
+
+
+def parameters(variants, core):
+    marks = {variant: [pytest.mark.core] * (core and variant in CORE) for variant in variants}
+    return [pytest.param(variant, id=label(variant), marks=marks[variant]) for variant in variants]
+
+
+def each(variants, core=False):
+    """Runs a test with each of `variants` as `variant`. With `core`, those in CORE get that mark."""
+    return pytest.mark.parametrize("variant", parameters(variants, core))
