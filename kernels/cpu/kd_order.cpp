@@ -28,10 +28,20 @@ inline void select_first(Point* points, int count, int rank, int axis) {
     return points + ((state >> 32) * count >> 32);
   };
   while (rank > 0 && rank < count) {
-    Point *a = draw(), *b = draw(), *c = draw();
-    const bool rising = a->before(*b, axis);
-    Point* const median = rising == b->before(*c, axis) ? b : rising == a->before(*c, axis) ? c : a;
-    exchange(*median, points[count - 1]);
+    if (count < 256) {
+      Point *a = draw(), *b = draw(), *c = draw();
+      const bool rising = a->before(*b, axis);
+      Point* const median = rising == b->before(*c, axis) ? b : rising == a->before(*c, axis) ? c : a;
+      exchange(*median, points[count - 1]);
+    } else {
+      // As Floyd and Rivest do: a sample puts the pivot just past the rank, so two passes leave little.
+      const int samples = 2 * to_int(sqrt(to_real(count))), margin = to_int(sqrt(to_real(samples))) / 2;
+      const int place = i64{rank} * samples / count + (2 * rank < count ? margin : -margin);
+      for (int i = 0; i < samples; ++i) exchange(points[i], *draw());
+      select_first(points, samples, place, axis);
+      select_first(points + place, samples - place, 1, axis);
+      exchange(points[place], points[count - 1]);
+    }
 
     // Every point is swapped, because a branch here would be a coin toss.
     const Point pivot = points[count - 1];
