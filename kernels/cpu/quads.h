@@ -6,7 +6,7 @@
 namespace splat {
 
 using Quad = float __attribute__((vector_size(16)));
-using UnalignedQuad = float __attribute__((vector_size(16), aligned(4)));
+typedef Quad UnalignedQuad __attribute__((aligned(4)));
 constexpr int kQuadsPerVector = kLanes / 4;
 
 // A vector seen as its groups of four lanes.

@@ -163,7 +163,7 @@ INLINE Real load(const float* from) {
   return x;
 }
 INLINE void store(float* to, Real x) {
-  using Unaligned = float __attribute__((vector_size(4 * kLanes), aligned(4)));
+  typedef FloatVector Unaligned __attribute__((aligned(4)));  // Clang ignores this on an alias
   *reinterpret_cast<Unaligned*>(to) = x.v;
 }
 
