@@ -153,8 +153,8 @@ CUDA_KERNEL(loss, Loss, 256) {
   const int block = blockIdx.x, across = ceil_div(p.comparison.width, kWidth);
   const Window window{p.comparison, block % across * kWidth, block / across * kHeight};
   float l1 = 0.f, ssim = 0.f, contrast_structure[6] = {};
-#pragma unroll 1
-  for (int channel = 0; channel < 3; ++channel) {
+  // As a loop, it keeps every channel-invariant address in a register: 183 of them in place of 80.
+  UNROLL for (int channel = 0; channel < 3; ++channel) {
     load_pixels(window, channel, shared);
     ssim += compare(window, channel, shared, contrast_structure);
     l1 += write_gradient(window, channel, shared);
