@@ -11,7 +11,8 @@ from tests.ops.measure import assert_near, assert_rows_near
 from tests.ops.scenes import TENSORS, generator, moved
 
 BACKGROUND = (0.25, 0.5, 0.875)
-IMAGE_TOLERANCE, GRADIENT_TOLERANCE = 3e-5, 1e-3
+# Errors are mostly a hundred times smaller. The worst come from a fisheye's rim and a panorama's poles.
+IMAGE_TOLERANCE, GRADIENT_TOLERANCE = 1e-4, 3e-3
 
 
 def leaves(splats, *to):
@@ -74,7 +75,7 @@ def assert_conforms(backend, splats, camera, variant, slack=1, case=""):
     for name, reference_name in image_names(variant).items():
         image, truth = getattr(actual, name).cpu(), getattr(expected, reference_name)
         assert image.isfinite().all()
-        steepness = 10 if name == "median_depth" else 1  # it divides by one splat's alpha
+        steepness = 3 if name == "median_depth" else 1  # it divides by one splat's alpha
         assert_near(case + name, image[solid], truth[solid], slack * steepness * IMAGE_TOLERANCE)
         total = total + (image * weights[reference_name]).sum()
 

@@ -23,7 +23,7 @@ def assert_rows_near(name, actual, expected, tolerance, conditioning=1):
     """Splat by splat, each relative to its own length, so that a large row cannot hide a small one.
 
     A row that is small only because its terms cancel keeps their rounding, hence the share of the median.
-    `tolerance` is for the worst row, and the typical row must be twenty times better.
+    `tolerance` is for the worst row, and the typical row must be fifty times better.
     """
     assert actual.shape == expected.shape
     if not expected.numel():
@@ -34,4 +34,4 @@ def assert_rows_near(name, actual, expected, tolerance, conditioning=1):
     errors = (actual - expected).norm(dim=1) / (lengths + 0.1 * typical) / conditioning
     assert_small(name, errors, tolerance)
     if lengths.count_nonzero() >= 20:
-        assert_small(f"{name} (median)", errors[lengths > 0].median(), tolerance / 20)
+        assert_small(f"{name} (median)", errors[lengths > 0].median(), tolerance / 50)

@@ -15,7 +15,7 @@ COEFFICIENTS = {
     ("pinhole", "rational"): (0.3, -0.05, 0.002, 0.15, 0.02, 0.003, 0.01, -0.008),
     ("fisheye", "opencv"): (0.03, -0.006, 0.004, -0.003),
     ("fisheye", "thin_prism"): (-0.03, 0.006, -0.0004, 0.00001, 0.004, -0.003, 0.002, -0.003),
-    ("equisolid", "opencv"): (0.06, -0.02, 0.004, -0.003),
+    ("equisolid", "opencv"): (0.06, -0.03, 0.004, -0.003),
     ("equisolid", "thin_prism"): (0.05, -0.01, 0.002, -0.0002, 0.004, -0.003, 0.002, -0.003),
 }
 # Focal lengths in image widths. The fisheyes see about 250° across, and their corners have no ray.

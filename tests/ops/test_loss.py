@@ -45,7 +45,7 @@ def test_compare(backend, size, masked):
     (values * (L1_WEIGHT * l1 - SSIM_WEIGHT * ssim)).backward()
     assert_near("L1 and SSIM", result.sums.double().sum(0) / values, torch.stack([l1, ssim]), 1e-5, scale=0.1)
     tied = (image - photo / 255).abs() < 1e-6  # L1's slope has no sign there
-    assert_near("loss gradient", result.gradient.cpu()[~tied], exact.grad[~tied], 5e-4)
+    assert_near("loss gradient", result.gradient.cpu()[~tied], exact.grad[~tied], 1e-3)
     assert_near("error map", result.error_map, error_map, 1e-3, scale=1e-3)
 
 

@@ -74,7 +74,7 @@ def test_over_a_thousand_splats_in_a_tile(backend, variant):
         camera = replace(camera, fx=100, fy=100)
     points = points_around(rng, 1200, angles=(0, 0.05), distances=(1, 30))
     splats = splats_for(variant, camera, points, rng, size=(0.15, 0.25), opacity=(0.005, 0.007))
-    expected = assert_conforms(backend, splats, camera, variant, slack=10, case="crowded: ")
+    expected = assert_conforms(backend, splats, camera, variant, slack=3, case="crowded: ")
     assert expected.visible.sum() > 1000
     assert 0.98 < expected.alpha.max() < 1 - 1e-4  # no pixel stops early
 
@@ -85,7 +85,7 @@ def test_opaque_layers_end_the_blend(backend, variant):
     points = points_around(rng, 150, angles=(0, 0.6))
     splats = splats_for(variant, camera, points, rng, size=(0.15, 0.3), opacity=(0.7, 0.9999))
     # The backward pass finds what lies behind a splat by subtraction, so hidden splats lose digits.
-    expected = assert_conforms(backend, splats, camera, variant, slack=20, case="opaque: ")
+    expected = assert_conforms(backend, splats, camera, variant, slack=10, case="opaque: ")
     assert (expected.alpha > 1 - 1e-4).sum() > 16
 
 
@@ -98,7 +98,7 @@ def test_thin_splats(backend, variant, shape):
         splats.log_scales[:, :2] -= uniform(rng, 3, 7, 60, 1)
     else:
         splats.log_scales[:, 1] -= uniform(rng, 5, 16, 60)
-    assert_conforms(backend, splats, camera, variant, slack=10, case=f"{shape}: ")
+    assert_conforms(backend, splats, camera, variant, slack=3, case=f"{shape}: ")
 
 
 @each(EXTREMES)

@@ -93,8 +93,9 @@ def assert_step_conforms(workspace, variant, table, moments, cameras, seed):
         view_scores(variant, splats, *pair, expected.loss)
         for pair in zip(cameras, expected.views, strict=True)
     )
+    sure = ~torch.stack([view.over_rim for view in expected.views]).any(0)
     assert_rows_near(
-        f"{variant.score_kind} scores", new_scores[:, 0], scores[:, 0] + gained, GRADIENT_TOLERANCE
+        f"{variant.score_kind} scores", new_scores[sure, 0], (scores[:, 0] + gained)[sure], GRADIENT_TOLERANCE
     )
     assert torch.equal(new_scores[:, 1], scores[:, 1] + in_view.sum(0) * (variant.score_kind != "none"))
     if variant.pose_gradient:

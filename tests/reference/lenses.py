@@ -49,6 +49,13 @@ def rays(camera):
     return unproject(camera, pixel_centres(camera))
 
 
+def near_misses(camera, has_ray):
+    """The pixels (H, W) that just lack a ray. An inverse that is good to 0.01 px may give them one."""
+    pixels, (_, centre) = pixel_centres(camera)[~has_ray], _intrinsics(camera)
+    inward = torch.nn.functional.normalize(centre - pixels, dim=-1)
+    return torch.zeros_like(has_ray).masked_scatter(~has_ray, unproject(camera, pixels + 0.02 * inward)[1])
+
+
 def pixel_centres(camera):
     """(H, W, 2) as (u, v)."""
     u, v = (torch.arange(size, dtype=torch.float64) + 0.5 for size in (camera.width, camera.height))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from tests.reference.lenses import pixel_centres, pixel_offset, rays
+from tests.reference.lenses import near_misses, pixel_centres, pixel_offset, rays
 from tests.reference.primitives import MIN_ALPHA, Rows, closest_approach, reach_squared, visible_rows
 
 MAX_ALPHA = 0.99
@@ -22,6 +22,7 @@ class Rendered:
     distortion: Tensor  # (H, W)
     fragile: Tensor  # (H, W) bool: float32 could rightly take another branch here
     visible: Tensor  # (N,) bool: not culled, whether or not it reaches a pixel
+    over_rim: Tensor  # (N,) bool: it covers a pixel that just lacks a ray, so its Σ w is in doubt
     rows: Rows  # what was blended; its fields take the blend's own gradients
     error_max: Tensor | None = None  # (N,) each, given an error map
     error_sum: Tensor | None = None
@@ -38,9 +39,11 @@ def render(
     rows = Rows(*(field.clone() for field in visible_rows(splats, camera, filter_variance)))
     background = torch.as_tensor(background, dtype=torch.float64)
     pixels = pixel_centres(camera).flatten(0, 1)
+    on_rim = torch.zeros(camera.height, camera.width, dtype=torch.bool)
     if splats.primitive == "3dgut":
-        directions, has_ray = (tensor.flatten(0, 1) for tensor in rays(camera))
-        directions = directions @ camera.world_to_camera.double()[:3, :3]
+        directions, has_ray = rays(camera)
+        on_rim, has_ray = near_misses(camera, has_ray), has_ray.flatten()
+        directions = directions.flatten(0, 1) @ camera.world_to_camera.double()[:3, :3]
     weight_sum, error_sum, error_max = torch.zeros(3, len(splats.means), dtype=torch.float64)
 
     order, patches = [], []
@@ -59,10 +62,12 @@ def render(
             error_max[nearby.index] = error_max[nearby.index].maximum(errors.amax(0))
 
     position = torch.cat(order).argsort().view(camera.height, camera.width)
-    images = [torch.cat(parts)[position] for parts in zip(*patches, strict=True)]
+    *images, fragile = [torch.cat(parts)[position] for parts in zip(*patches, strict=True)]
     visible = torch.zeros(len(splats.means), dtype=torch.bool).index_fill(0, rows.index, True)
+    over_rim = (_footprint(camera, rows, pixels[on_rim.flatten()])[0] <= reach_squared(rows.opacity)).any(0)
+    over_rim = torch.zeros_like(visible).index_put((rows.index,), over_rim)
     scores = () if error_map is None else (error_max, error_sum, _ratio(error_sum, weight_sum))
-    return Rendered(*images, visible, rows, *scores)
+    return Rendered(*images, fragile | on_rim, visible, over_rim, rows, *scores)
 
 
 def _patches(camera, rows):
