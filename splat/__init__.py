@@ -3,9 +3,22 @@
 from splat.camera import Camera
 from splat.io.ply import load_splats, save_splats
 from splat.io.scene import load_scene
+from splat.ops.hash_grid import HashGrid
 from splat.ops.knn import knn
 from splat.ops.rasterize import rasterize
+from splat.ops.volume import SparseVolume
 from splat.splats import Splats
 from splat.train.run import train
 
-__all__ = ["Camera", "Splats", "knn", "load_scene", "load_splats", "rasterize", "save_splats", "train"]
+__all__ = [
+    "Camera",
+    "HashGrid",
+    "SparseVolume",
+    "Splats",
+    "knn",
+    "load_scene",
+    "load_splats",
+    "rasterize",
+    "save_splats",
+    "train",
+]

@@ -23,6 +23,7 @@ class Splats:
     opacity_logits: Tensor  # (N,)
     sh: Tensor  # (N, (degree + 1)², 3); a splat's mean colour is ½ + SH_C0 · sh[:, 0]
     primitive: str = "3dgs"  # how they are meant to be drawn
+    linear_light: bool = False  # colours are blended in linear light, and the image is then encoded as sRGB
 
     def __post_init__(self) -> None:
         count = len(self.means)
@@ -55,7 +56,7 @@ class Splats:
         return self._map(lambda tensor: tensor.to(*args, **kwargs))
 
     def _tensors(self) -> dict[str, Tensor]:
-        return {field.name: getattr(self, field.name) for field in fields(self) if field.name != "primitive"}
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.type is Tensor}
 
     def _map(self, function: Callable[[Tensor], Tensor]) -> "Splats":
         changes: dict[str, Any] = {name: function(tensor) for name, tensor in self._tensors().items()}

@@ -1,6 +1,7 @@
 // The CPU side of pointwise/launch.h. cuda/lanes.h describes each operation.
 #pragma once
 
+#include "cpu/codes.h"
 #include "cpu/parallel.h"
 #include "cpu/quads.h"
 
@@ -41,6 +42,16 @@ struct Lanes {
   INLINE void store(float* table, int fields, int field, Real value, Mask mask) const {
     float* to = table + (bundle * fields + field) * kBundle + offset;
     splat::store(to, select(mask, value, splat::load(to)));
+  }
+
+  template <class Code>
+  INLINE Int load(const Code* table, int fields, int field) const {
+    return widen(table + (bundle * fields + field) * kBundle + offset);
+  }
+  template <class Code>
+  INLINE void store(Code* table, int fields, int field, Int value, Mask mask) const {
+    Code* to = table + (bundle * fields + field) * kBundle + offset;
+    narrow(to, select(mask, value, widen(to)));
   }
 
   INLINE Mask member_of(u32 set) const { return mask_of(set >> offset); }

@@ -26,6 +26,15 @@ struct Lanes {
     if (mask) table[(bundle * fields + field) * kBundle + lane_id()] = value;
   }
 
+  template <class Code>
+  INLINE Int load(const Code* table, int fields, int field) const {
+    return table[(bundle * fields + field) * kBundle + lane_id()];
+  }
+  template <class Code>
+  INLINE void store(Code* table, int fields, int field, Int value, Mask mask) const {
+    if (mask) table[(bundle * fields + field) * kBundle + lane_id()] = value;
+  }
+
   // A set of the bundle's items, as one bit each.
   INLINE Mask member_of(u32 set) const { return set >> lane_id() & 1; }
 

@@ -14,6 +14,8 @@
 
 namespace splat {
 
+using i8 = signed char;
+using i16 = short;
 using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned;

@@ -2,7 +2,9 @@
 // passes, so that a caller can spend the many SH gradients before the geometry needs the registers.
 #pragma once
 
+#include "math/rules.h"
 #include "pointwise/cloud.h"
+#include "pointwise/gradient_table.h"
 
 namespace splat {
 
@@ -13,13 +15,8 @@ struct Backward {
   // Each bundle's share of the gradient for a small motion of the camera's frame: the force through colour,
   // the force through shape, and the torque. Bundles that no view sees are not written.
   float* twists;  // [views, bundles, 9] if pose_gradient
+  float* scores;  // [bundles, 2, 32] if scored: the sum of densification scores, and their number
 };
-
-INLINE u32 seen_by_any_view(const Cloud& cloud, const Lanes& lanes) {
-  u32 seen = 0;
-  for (int view = 0; view < cloud.views; ++view) seen |= visible_set(cloud, lanes, view);
-  return seen;
-}
 
 INLINE RowGradient load_row_gradient(const Backward& p, const Lanes& lanes, int view) {
   return lanes.load_packed<RowGradient>(
@@ -37,6 +34,7 @@ INLINE void write_twist(const Backward& p, const Lanes& lanes, int view, int par
 struct ColorGradient {
   Real coefficients[3 + kShFields];  // the base colour, then the fields of the `sh` table
   Vec3 mean;                         // through the viewing direction
+  Vec3 mean_magnitude;               // its share of `MeanMagnitude`
 };
 
 INLINE ColorGradient color_backward(const Backward& p, const Lanes& lanes) {
@@ -69,19 +67,40 @@ INLINE ColorGradient color_backward(const Backward& p, const Lanes& lanes) {
       by_offset = inverse_distance * (by_direction - dot(by_direction, direction) * direction);
       by_offset = or_zero(seen && is_finite(dot(by_offset, by_offset)), by_offset);
       total.mean += by_offset;
+      if constexpr (kScaleAgnostic) {
+        const Ellipsoid splat = load_ellipsoid(p.cloud, lanes, Shape(lanes, p.cloud.core));
+        total.mean_magnitude += or_zero(seen, MeanRule(splat).for_second_moment(by_offset, length(offset)));
+      }
     }
     write_twist(p, lanes, view, 0, rotate_to_camera(camera, by_offset));
   }
   return total;
 }
 
-// Calls `observe(camera, seen, row gradient, primitive gradient)` for each view, and returns the world's
-// gradient.
-template <class Observe>
-INLINE EllipsoidGradient shape_backward(const Backward& p, const Lanes& lanes, const Shape& shape,
-                                        Observe observe) {
+// Records one view's evidence that a splat should be divided.
+INLINE void add_score(const Backward& p, const Lanes& lanes, Mask seen, const Camera& camera,
+                      const RowGradient& row, Vec2 by_pixel) {
+  Real score;
+  if constexpr (kScoreKind == ScoreKindAxis::kError) {
+    const Real weight = row.field[kScoreWeight],
+               error = row.field[kScore] / select(weight > 0.f, weight, Real(1.f));
+    score = or_zero(error > 0.f, exp2(.4f * log2(error)));
+  } else {
+    const Vec2 normalised = {.5f * camera.width * by_pixel.x, .5f * camera.height * by_pixel.y};
+    score = sqrt(dot(normalised, normalised));
+  }
+  const Real sum = lanes.load(p.scores, 2, 0), views = lanes.load(p.scores, 2, 1);
+  lanes.store(p.scores, 2, 0, sum + score, seen);
+  lanes.store(p.scores, 2, 1, views + 1.f, seen);
+}
+
+// Under the scale-agnostic rule, the means' fields hold what that rule feeds the first moment.
+INLINE CoreGradient core_backward(const Backward& p, const Lanes& lanes, const Shape& shape,
+                                  const ColorGradient& color) {
   const Ellipsoid in_world = load_ellipsoid(p.cloud, lanes, shape);
   EllipsoidGradient total{};
+  total.center = color.mean;
+  Vec3 magnitude = color.mean_magnitude;
   for (int view = 0; view < p.cloud.views; ++view) {
     const Mask seen = lanes.member_of(visible_set(p.cloud, lanes, view));
     Vec3 force{}, torque{};
@@ -91,12 +110,15 @@ INLINE EllipsoidGradient shape_backward(const Backward& p, const Lanes& lanes, c
       const Ellipsoid splat = to_camera(camera, in_world);
       const PrimitiveGradient gradient =
           Primitive(camera, splat, to_pixel(camera, splat.center), seen).backward(camera, splat, row);
-      observe(camera, seen, row, gradient);
+      if constexpr (kScored) add_score(p, lanes, seen, camera, row, gradient.pixel);
 
       const EllipsoidGradient& local = gradient.ellipsoid;
       force = or_zero(seen, local.center);
       torque = or_zero(seen, local.torque + cross(splat.center, local.center));
-      total.center += rotate_to_world(camera, force);
+      const Vec3 by_mean = rotate_to_world(camera, force);
+      total.center += by_mean;
+      if constexpr (kScaleAgnostic)
+        magnitude += or_zero(seen, MeanRule(splat).for_second_moment(by_mean, length(splat.center)));
       total.torque += rotate_to_world(camera, or_zero(seen, local.torque));
       UNROLL for (int i = 0; i < 3; ++i) total.log_scales[i] += or_zero(seen, local.log_scales[i]);
       total.log_opacity += or_zero(seen, local.log_opacity);
@@ -105,7 +127,14 @@ INLINE EllipsoidGradient shape_backward(const Backward& p, const Lanes& lanes, c
     write_twist(p, lanes, view, 2, torque);
   }
   if (kMip && p.cloud.low_pass) low_pass_backward(in_world, lanes.load(p.cloud.low_pass), total);
-  return total;
+  if constexpr (kScaleAgnostic) total.center = MeanRule(in_world).for_first_moment(total.center);
+
+  CoreGradient core;
+  shape.backward(total, core.field);
+  UNROLL for (int i = 0; i < 3; ++i) core.field[kBaseColor + i] = color.coefficients[i];
+  Real* const extra = core.field + MeanMagnitude::kFirst;
+  extra[0] = magnitude.x, extra[1] = magnitude.y, extra[2] = magnitude.z;
+  return core;
 }
 
 }  // namespace splat

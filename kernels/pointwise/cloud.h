@@ -3,18 +3,22 @@
 
 #include "math/primitive.h"
 #include "math/sh.h"
+#include "pointwise/storage.h"
 
 namespace splat {
 
 struct Cloud {
   const Camera* cameras;  // [views, 32]
   float* core;            // [bundles, 14, 32]
-  float* sh;              // [bundles, sh_fields, 32]: coefficients from 1 on, three channels each
+  Fine* sh;               // [bundles, sh_fields, 32]: coefficients from 1 on, three channels each
+  u8* sh_scales;          // [bundles, sh_degree, 32] if light
   const float* low_pass;  // [count] optional: the variance of mip's 3D filter
   u32* visible;           // [views, bundles]: one bit per splat
   int views;
   int bundles;
   int active_degree;  // higher SH bands are neither read nor trained
+
+  INLINE Values<Fine> bands() const { return {sh, kShFields, sh_scales, kShDegree}; }
 };
 
 INLINE Ellipsoid load_ellipsoid(const Cloud& cloud, const Lanes& lanes, const Shape& shape) {
@@ -32,7 +36,9 @@ INLINE i64 first_row(const Cloud& cloud, const Lanes& lanes, int view, const i64
 }
 
 INLINE Vec3 load_sh(const Cloud& cloud, const Lanes& lanes, int k) {
-  return load_vec3(lanes, cloud.sh, kShFields, 3 * (k - 1));
+  const int band = 1 + (k >= 4) + (k >= 9) + (k >= 16);
+  const auto channel = [&](int i) { return cloud.bands().load_field(lanes, 3 * (k - 1) + i, band - 1); };
+  return {channel(0), channel(1), channel(2)};
 }
 
 }  // namespace splat

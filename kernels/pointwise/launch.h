@@ -18,3 +18,14 @@ constexpr int kBundle = 32;
 #else
 #include "cpu/lanes.h"
 #endif
+
+namespace splat {
+
+// The union of a bundle's sets in a [views, bundles] table.
+INLINE u32 seen_by_any_view(const u32* sets, int views, int bundles, const Lanes& lanes) {
+  u32 seen = 0;
+  for (int view = 0; view < views; ++view) seen |= sets[i64{view} * bundles + lanes.bundle];
+  return seen;
+}
+
+}  // namespace splat

@@ -6,27 +6,6 @@
 
 namespace splat {
 
-// Splat i of `gathered` becomes splat sources[i] of `old`, or zeros where that is negative or i is padding.
-struct GatherSplats {
-  const float* old;    // [_, fields, 32]
-  const i64* sources;  // [splats]
-  float* gathered;     // [count // 32, fields, 32]
-  int fields;
-  int splats;
-  int count;  // splats, rounded up to whole bundles
-};
-
-INLINE void run(const GatherSplats& p, i64 item) {
-  const auto start = [&](i64 splat) { return splat / kBundle * p.fields * kBundle + splat % kBundle; };
-  const i64 source = item < p.splats ? p.sources[item] : -1;
-  const float* __restrict__ from = p.old + (source < 0 ? 0 : start(source));
-  float* __restrict__ to = p.gathered + start(item);
-  for (int field = 0; field < p.fields; ++field)
-    to[field * kBundle] = source < 0 ? 0.f : from[field * kBundle];
-}
-
-ITEM_KERNEL(gather_splats, GatherSplats)
-
 struct DrawUniform {
   float* numbers;  // [count]
   int key;
@@ -51,9 +30,7 @@ struct Perturb {
 };
 
 INLINE void run(const Perturb& p, const Lanes& lanes) {
-  u32 set = 0;
-  for (int view = 0; view < p.views; ++view) set |= p.visible[i64{view} * p.bundles + lanes.bundle];
-  const Mask seen = lanes.member_of(set);
+  const Mask seen = lanes.member_of(seen_by_any_view(p.visible, p.views, p.bundles, lanes));
   if (!any(seen)) return;
 
   const Shape shape(lanes, p.core);

@@ -1,33 +1,36 @@
-// The projection's backward pass into float32 gradients. One lane takes one splat.
+// The projection's backward pass, added to a gradient table. One lane takes one splat.
 #pragma once
 
+#include "math/random.h"
 #include "pointwise/backpropagate.h"
 
 namespace splat {
 
 struct ProjectBackward {
   Backward backward;
-  float* core_gradient;  // [bundles, 14, 32]; only splats that a view sees are written
-  float* sh_gradient;    // [bundles, sh_fields, 32]
+  GradientTable gradients;
+  int key;  // of the rounding
   int count;
 };
 
 INLINE void run(const ProjectBackward& p, const Lanes& lanes) {
-  const u32 set = seen_by_any_view(p.backward.cloud, lanes);
-  if (set == 0) return;
+  const Cloud& cloud = p.backward.cloud;
+  const u32 set = seen_by_any_view(cloud.visible, cloud.views, cloud.bundles, lanes);
   const Mask seen = lanes.member_of(set);
+  if (kPoseGradient ? set == 0 : !any(seen)) return;  // sums over a bundle need all of its lanes
 
+  const Real dither = Random(p.key, lanes.item()).uniform();
+  const auto add = [&](const auto& table, auto part, const Real* gradients) {
+    using Part = decltype(part);
+    Real sums[Part::kFirst + Part::kCount];
+    table.load(lanes, part, sums);
+    UNROLL for (int i = Part::kFirst; i < Part::kFirst + Part::kCount; ++i) sums[i] += gradients[i];
+    table.store(lanes, part, sums, seen, dither);
+  };
   const ColorGradient color = color_backward(p.backward, lanes);
-  UNROLL for (int i = 0; i < kShFields; ++i)
-      lanes.store(p.sh_gradient, kShFields, i, color.coefficients[3 + i], seen);
-
-  const Shape shape(lanes, p.backward.cloud.core);
-  EllipsoidGradient gradient = shape_backward(p.backward, lanes, shape, [](const auto&...) {});
-  gradient.center += color.mean;
-  Real fields[kCoreFields];
-  shape.backward(gradient, fields);
-  UNROLL for (int i = 0; i < 3; ++i) fields[kBaseColor + i] = color.coefficients[i];
-  UNROLL for (int i = 0; i < kCoreFields; ++i) lanes.store(p.core_gradient, kCoreFields, i, fields[i], seen);
+  for_each_band(cloud.active_degree, [&](auto band) { add(p.gradients.sh(), band, color.coefficients + 3); });
+  const CoreGradient core = core_backward(p.backward, lanes, Shape(lanes, cloud.core), color);
+  for_each_gradient_attribute([&](auto part) { add(p.gradients.core(), part, core.field); });
 }
 
 LANES_KERNEL(project_backward, ProjectBackward)

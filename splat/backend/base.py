@@ -48,7 +48,11 @@ class Backend(ABC):
         unit = module.unit(self.target, variant)
         entry = unit.entries[name]
         constants = {constant: getattr(variant, constant) for constant in variant.constant_names()}
-        kernel = entry, Packer(entry.layout, constants, self.device), self._functions[unit][name]
+        kernel = (
+            entry,
+            Packer(entry.layout, constants, variant.element_types(), self.device),
+            self._functions[unit][name],
+        )
         self._kernels[module, name, variant] = kernel
         return kernel
 

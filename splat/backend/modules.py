@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from typing import Any, Literal
 
 from splat.backend.signature import Entry, parse_entries
-from splat.backend.variant import Axes, BinVariant, GridVariant, KnnVariant, Variant
+from splat.backend.variant import Axes, BinVariant, GatherVariant, GridVariant, KnnVariant, Variant
 from splat.resources import resource_folder
 
 Kind = Literal["cpu", "cuda"]
@@ -147,12 +147,15 @@ def _module(name: str, variant_type: type[Axes], **sources: Any) -> Module:
 PROJECT = _module("project", Variant)
 PROJECT_BACKWARD = _module("project_backward", Variant)
 STEP = _module("step", Variant)
+APPLY = _module("apply", Variant)
 LENS = _module("lens", Variant)
 BLEND = _module("blend", Variant, cpu="cpu/blend.cpp", cuda="cuda/blend.cu")
 BIN = _module("bin", BinVariant, cpu="cpu/bin.cpp", cuda="cuda/bin.cu")
 SORT = _module("sort", BinVariant, cuda="cuda/sort.cu")
 LOSS = _module("loss", Axes, cpu="cpu/loss.cpp", cuda="cuda/loss.cu")
 MEDIAN_LOSS = _module("median_loss", Axes)
+SRGB = _module("srgb", Axes)
+GATHER = _module("gather", GatherVariant)
 POPULATION = _module("population", Axes)
 KD_ORDER = _module("kd_order", KnnVariant, cpu="cpu/kd_order.cpp", cuda="cuda/kd_order.cu")
 KD_BOXES = _module("kd_boxes", KnnVariant)

@@ -19,9 +19,11 @@ import torch
 
 _SCALARS = {"int": "i", "u32": "I", "i64": "q", "u64": "Q", "float": "f", "double": "d"}
 # Torch has few operations for wide unsigned types, so signed ones of the same size hold them.
-_DTYPES = {
+DTYPES = {
     "bool": torch.bool,
+    "i8": torch.int8,
     "u8": torch.uint8,
+    "i16": torch.int16,
     "u16": torch.int16,
     "int": torch.int32,
     "u32": torch.int32,
@@ -125,7 +127,9 @@ def parse_entries(source: str) -> dict[str, Entry]:
 class Packer:
     """Packs the arguments of one entry point and variant, after checking every tensor."""
 
-    def __init__(self, layout: Layout, constants: Mapping[str, Any], device: torch.device) -> None:
+    def __init__(
+        self, layout: Layout, constants: Mapping[str, Any], aliases: Mapping[str, str], device: torch.device
+    ) -> None:
         self._layout, self._device = layout, device
         self._names = {member.name for member in layout.pointers} | {name for name, _, _ in layout.numbers}
         self._constants = {**constants, "_": _AnySize(), "__builtins__": {}}
@@ -136,7 +140,7 @@ class Packer:
         self._rules = []
         for pointer in layout.pointers:
             wanted = not pointer.condition or constants[pointer.condition]
-            dtype = _dtype(pointer.element, constants) if wanted else None
+            dtype = DTYPES[aliases.get(pointer.element, pointer.element)] if wanted else None
             self._rules.append((pointer.name, pointer.slot, dtype, pointer.optional or not wanted))
 
     def __call__(self, arguments: Mapping[str, Any]) -> bytes:
@@ -160,14 +164,6 @@ class Packer:
                 raise ValueError(f"{layout.name}: {name} must be {wanted}, but is {_describe(tensor)}")
             values[slot] = tensor.data_ptr()
         return layout.format.pack(*values)
-
-
-def _dtype(element: str, constants: Mapping[str, Any]) -> torch.dtype:
-    if element == "Key":
-        element = f"u{8 * constants['key_bytes']}"
-    elif element == "Scalar":
-        element = "float" if constants["scalar_bytes"] == 4 else "double"
-    return _DTYPES[element]
 
 
 def _describe(tensor: torch.Tensor | None) -> str:

@@ -33,6 +33,10 @@ class Axes:
     def axes(cls) -> dict[str, tuple[Any, ...]]:
         return {member.name: member.metadata["values"] for member in fields(cls)}
 
+    def element_types(self) -> dict[str, str]:
+        """What the kernels' type aliases stand for in this variant."""
+        return {}
+
     @classmethod
     def constant_names(cls) -> list[str]:
         return [*cls.axes(), *(name for name, member in vars(cls).items() if isinstance(member, property))]
@@ -59,6 +63,10 @@ class Variant(Axes):
     accum: str = axis(("none", "max", "sum", "avg"))  # how the blend reduces the error map for each splat
     score_kind: str = axis(("none", "error", "gradient"))  # what the step records for densification
     pose_gradient: bool = axis((False, True))
+    linear_light: bool = axis((False, True))  # the blend is followed by the sRGB curve
+    precision: str = axis(("full", "light"))
+    scale_agnostic: bool = axis((False, True))  # the rule for the means
+    trust_region: bool = axis((False, True))  # the rule for colours in linear light
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -79,6 +87,18 @@ class Variant(Axes):
     @property
     def accumulates(self) -> bool:
         return self.accum != "none"
+
+    @property
+    def scored(self) -> bool:
+        return self.score_kind != "none"
+
+    @property
+    def light(self) -> bool:
+        return self.precision == "light"
+
+    def element_types(self) -> dict[str, str]:
+        codes = {"Fine": "i16", "Coarse": "i8", "FineRatio": "u16", "CoarseRatio": "u8"}
+        return codes if self.light else dict.fromkeys(codes, "float")
 
     # Sizes that the host needs for its buffers. The kernels assert that they are right.
 
@@ -104,12 +124,26 @@ class BinVariant(Axes):
     wraps: bool = axis((False, True))
     key_bytes: int = axis((2, 4))  # of a sort key: tile numbers take two where they fit
 
+    def element_types(self) -> dict[str, str]:
+        return {"Key": f"u{8 * self.key_bytes}"}
+
+
+@dataclass(frozen=True)
+class GatherVariant(Axes):
+    element_bytes: int = axis((4, 2, 1))
+
+    def element_types(self) -> dict[str, str]:
+        return {"Element": f"u{8 * self.element_bytes}"}
+
 
 @dataclass(frozen=True)
 class KnnVariant(Axes):
     scalar_bytes: int = axis((4, 8))
     fixed_dims: int = axis((3, 2, 4, 0))  # 0 takes any number
     capacity: int = axis((4, 1, 8, 16, 0))  # neighbours held in registers; 0 takes any number, in memory
+
+    def element_types(self) -> dict[str, str]:
+        return {"Scalar": "float" if self.scalar_bytes == 4 else "double"}
 
     @classmethod
     def fitting(cls, scalar_bytes: int, dims: int, k: int) -> Self:

@@ -46,7 +46,8 @@ def _run(job: Job[RenderOptions]) -> int:
     model = load_model(checkpoint)
     cameras = _cameras(model, options)
     folder = Path(options.output or _run_folder(checkpoint) / "renders" / options.path)
-    write_frames(Renderer(model.splats, choose_device(options.device)), cameras, folder)
+    renderer = Renderer(model.table, model.primitive, model.linear_light, choose_device(options.device))
+    write_frames(renderer, cameras, folder)
     if options.path == "orbit":
         remove_frames_from(folder, len(cameras))
     print(f"Wrote {len(cameras)} PNG{'s' * (len(cameras) != 1)} to {folder}")

@@ -1,7 +1,8 @@
 """Splats in the PLY layout of the original 3DGS, which every viewer reads."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -27,17 +28,26 @@ def save_splats(splats: Splats, path: str | Path, *, offset: Sequence[float] | T
     `offset` is for a frame too far from the origin for float32. It is only recorded, in a header comment:
     a splat's true position is its mean plus the offset.
     """
-    rest = [f"f_rest_{i}" for i in range(3 * (splats.sh.shape[1] - 1))]
+    parts = (splats[start : start + _ROWS_AT_ONCE] for start in range(0, max(len(splats), 1), _ROWS_AT_ONCE))
+    save_parts(parts, len(splats), path, offset)
+
+
+def save_parts(
+    parts: Iterator[Splats], count: int, path: str | Path, offset: Sequence[float] | Tensor | None
+) -> None:
+    """`save_splats` for `count` splats that come in one or more parts, and need never be in memory at once."""
+    first = next(parts)
+    rest = [f"f_rest_{i}" for i in range(3 * (first.sh.shape[1] - 1))]
     names = [*_POSITION, "nx", "ny", "nz", *_DC, *rest, "opacity", *_SCALE, *_ROTATION]
-    header = ["ply", "format binary_little_endian 1.0", f"comment primitive {splats.primitive}"]
+    header = ["ply", "format binary_little_endian 1.0", f"comment primitive {first.primitive}"]
+    header += ["comment color linear"] * first.linear_light
     if offset is not None:
         x, y, z = map(float, offset)
         header.append(f"comment offset {x!r} {y!r} {z!r}")
-    header += [f"element vertex {len(splats)}", *(f"property float {name}" for name in names), "end_header\n"]
+    header += [f"element vertex {count}", *(f"property float {name}" for name in names), "end_header\n"]
     with atomic_write(path) as file, torch.no_grad():
         file.write("\n".join(header).encode())
-        for start in range(0, len(splats), _ROWS_AT_ONCE):
-            part = splats[start : start + _ROWS_AT_ONCE].to("cpu", torch.float32)
+        for part in (part.to("cpu", torch.float32) for part in chain([first], parts)):
             columns = [
                 part.means,
                 torch.zeros_like(part.means),
@@ -67,7 +77,13 @@ def load_splats(path: str | Path) -> Splats:
     comments = [comment.split() for comment in ply.comments]
     primitive = next((name for name in PRIMITIVES if ["primitive", name] in comments), "3dgs")
     return Splats(
-        means, log_scales, rotations, opacities[:, 0], colors.unflatten(1, (rest + 1, 3)), primitive
+        means,
+        log_scales,
+        rotations,
+        opacities[:, 0],
+        colors.unflatten(1, (rest + 1, 3)),
+        primitive,
+        ["color", "linear"] in comments,
     )
 
 

@@ -13,6 +13,7 @@ from splat.backend.variant import Variant
 from splat.ops.bin import TileLists, bin_rows
 from splat.ops.cameras import Views, cast_rays
 from splat.ops.project import Rows
+from splat.ops.srgb import encode_srgb, encode_srgb_backward, to_linear
 
 
 class Planes(NamedTuple):
@@ -66,7 +67,7 @@ def blend(
         "saved": workspace.empty("saved", variant.saved_planes, height, width)
         if variant.saved_planes
         else None,
-        "background": background,
+        "background": [to_linear(value) for value in background] if variant.linear_light else background,
         "width": width,
         "height": height,
         "tiles": len(tiles.ranges),
@@ -78,6 +79,8 @@ def blend(
         arguments["visited_rows"] = workspace.empty("visited_rows", rows.pairs, dtype=torch.int32)
         arguments["visited_blocks"] = workspace.empty("visited_blocks", rows.pairs, dtype=torch.int64)
     workspace.launch(BLEND, "blend_forward", variant, len(tiles.ranges), **arguments)
+    if variant.linear_light:
+        planes = planes._replace(color=encode_srgb(workspace, planes.color))
     return Canvas(variant, planes, arguments)
 
 
@@ -86,6 +89,10 @@ def blend_backward(
 ) -> None:
     """Fills `row_gradients`, (rows, gradient_floats). `error_map` is reduced into them as `variant.accum` says."""
     variant, arguments = canvas.variant, dict(canvas.arguments)
+    if variant.linear_light:
+        gradients = gradients._replace(
+            color=encode_srgb_backward(workspace, arguments["color"], gradients.color)
+        )
     arguments.update(
         (f"{name}_gradient", plane) for name, plane in zip(Planes._fields, gradients, strict=True)
     )

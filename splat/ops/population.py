@@ -2,13 +2,13 @@
 
 import hashlib
 
+import torch
 from torch import Tensor
 
 from splat.backend import Workspace
-from splat.backend.modules import POPULATION
-from splat.backend.variant import Axes
-from splat.ops.project import Projection
-from splat.ops.table import BUNDLE
+from splat.backend.modules import GATHER, POPULATION
+from splat.backend.variant import Axes, GatherVariant
+from splat.ops.table import BUNDLE, Table
 
 _NO_AXES = Axes()
 
@@ -31,24 +31,19 @@ def gather_splats(workspace: Workspace, bundled: Tensor, sources: Tensor) -> Ten
     """A new bundled tensor whose splat i is splat `sources[i]` of `bundled`, or zeros where that is negative."""
     bundles, fields = -(-len(sources) // BUNDLE), bundled.shape[1]
     gathered = bundled.new_empty(bundles, fields, BUNDLE)
+    if not fields:
+        return gathered
     sizes = {"fields": fields, "splats": len(sources), "count": bundles * BUNDLE}
-    workspace.launch(
-        POPULATION, "gather_splats", _NO_AXES, old=bundled, sources=sources, gathered=gathered, **sizes
-    )
+    size = bundled.element_size()
+    bits = {1: torch.uint8, 2: torch.int16, 4: torch.int32}[size]
+    tables = {"old": bundled.view(bits), "gathered": gathered.view(bits)}
+    workspace.launch(GATHER, "gather_splats", GatherVariant(size), sources=sources, **tables, **sizes)
     return gathered
 
 
-def perturb(workspace: Workspace, projection: Projection, strength: float, key: int) -> None:
-    """Adds strength · sigmoid(100 (0.005 - opacity)) · covariance · noise to the means of the seen splats."""
-    table = projection.table
-    sizes = {"views": len(projection.views), "bundles": table.bundles, "count": table.count}
+def perturb(workspace: Workspace, table: Table, visible: Tensor, strength: float, key: int) -> None:
+    """Adds strength · sigmoid(100 (0.005 - opacity)) · covariance · noise to the means that a view saw."""
+    sizes = {"views": len(visible), "bundles": table.bundles, "count": table.count}
     workspace.launch(
-        POPULATION,
-        "perturb",
-        _NO_AXES,
-        core=table.core,
-        visible=projection.visible,
-        strength=strength,
-        key=key,
-        **sizes,
+        POPULATION, "perturb", _NO_AXES, core=table.core, visible=visible, strength=strength, key=key, **sizes
     )

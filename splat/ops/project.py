@@ -9,10 +9,11 @@ from torch import Tensor
 
 from splat.backend import Workspace
 from splat.backend.modules import PROJECT, PROJECT_BACKWARD
+from splat.backend.signature import DTYPES
 from splat.backend.variant import Variant
 from splat.errors import UserError
 from splat.ops.cameras import Views
-from splat.ops.table import Table
+from splat.ops.table import BUNDLE, CORE_FIELDS, Table
 
 MAX_PAIRS = 2**30 - 2**12  # of one view; CUDA's prefix sums have 30 bits, and its sort pads its last block
 
@@ -38,7 +39,9 @@ class Projection:
     def row_counts(self) -> list[int]:
         return [len(rows.values) for rows in self.rows]
 
-    def backward_arguments(self, workspace: Workspace, row_gradients: Tensor) -> dict[str, Any]:
+    def backward_arguments(
+        self, workspace: Workspace, row_gradients: Tensor, scores: Tensor | None
+    ) -> dict[str, Any]:
         """The members of `Backward` in pointwise/backpropagate.h."""
         if len(row_gradients) != sum(self.row_counts):
             raise ValueError(f"{len(row_gradients)} gradients for {sum(self.row_counts)} rows")
@@ -46,15 +49,33 @@ class Projection:
         return {
             **_cloud(self.table, self.views, self.visible, self.active_degree),
             "ends": self.ends,
+            "scores": scores if self.variant.scored else None,
             "row_gradients": row_gradients,
             "twists": workspace.zeros("twists", *shape) if self.variant.pose_gradient else None,
         }
 
 
 class Gradients(NamedTuple):
-    core: Tensor  # shaped as in the table
-    sh: Tensor
-    twists: Tensor | None  # see `sum_twists`
+    """`GradientTable` of pointwise/gradient_table.h. At full precision it is shaped as the table, with no scales."""
+
+    core_gradient: Tensor
+    sh_gradient: Tensor
+    core_gradient_scales: Tensor | None
+    sh_gradient_scales: Tensor | None
+
+    @classmethod
+    def zeros(cls, workspace: Workspace, variant: Variant, table: Table) -> "Gradients":
+        types = variant.element_types()
+
+        def column(name: str, fields: int, element: str) -> Tensor:
+            return workspace.zeros(f"{name}_gradient", table.bundles, fields, BUNDLE, dtype=DTYPES[element])
+
+        return cls(
+            column("core", CORE_FIELDS + 3 * variant.scale_agnostic, types["Fine"]),
+            column("sh", variant.sh_fields, types["Coarse"]),
+            column("core_scales", 6, "u8") if variant.light else None,
+            column("sh_scales", variant.sh_degree, "u8") if variant.light else None,
+        )
 
 
 def _cloud(table: Table, views: Views, visible: Tensor, active_degree: int) -> dict[str, Any]:
@@ -62,6 +83,7 @@ def _cloud(table: Table, views: Views, visible: Tensor, active_degree: int) -> d
         "cameras": views.records,
         "core": table.core,
         "sh": table.sh,
+        "sh_scales": table.sh_scales,
         "low_pass": table.low_pass,
         "visible": visible,
         "views": len(views),
@@ -96,20 +118,20 @@ def project(
     return Projection(variant, table, views, active_degree, visible, ends, rows)
 
 
-def project_backward(workspace: Workspace, projection: Projection, row_gradients: Tensor) -> Gradients:
-    """The gradients of the table, summed over the views."""
-    core = workspace.zeros("core_gradient", *projection.table.core.shape)
-    sh = workspace.zeros("sh_gradient", *projection.table.sh.shape)
-    arguments = projection.backward_arguments(workspace, row_gradients)
+def project_backward(
+    workspace: Workspace,
+    projection: Projection,
+    row_gradients: Tensor,
+    gradients: Gradients,
+    scores: Tensor | None = None,
+    key: int = 0,
+) -> Tensor | None:
+    """Adds the views' gradients to `gradients`, rounding by the random `key`. Returns their twists, if any."""
+    arguments = projection.backward_arguments(workspace, row_gradients, scores)
     workspace.launch(
-        PROJECT_BACKWARD,
-        "project_backward",
-        projection.variant,
-        core_gradient=core,
-        sh_gradient=sh,
-        **arguments,
+        PROJECT_BACKWARD, "project_backward", projection.variant, key=key, **gradients._asdict(), **arguments
     )
-    return Gradients(core, sh, sum_twists(arguments["twists"]))
+    return sum_twists(arguments["twists"])
 
 
 def sum_twists(shares: Tensor | None) -> Tensor | None:

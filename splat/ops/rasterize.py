@@ -14,7 +14,7 @@ from splat.camera import Camera
 from splat.errors import UserError
 from splat.ops.blend import Planes, blend_backward, draw
 from splat.ops.cameras import Views
-from splat.ops.project import project, project_backward
+from splat.ops.project import Gradients, project, project_backward
 from splat.ops.table import Table
 from splat.splats import Splats
 
@@ -59,6 +59,7 @@ def rasterize(
         median=bool(median_depth),
         ray_distortion=ray_distortion,
         pose_gradient=pose.requires_grad,
+        linear_light=splats.linear_light,
     )
     table = Table.from_splats(splats)
     color, *others = _Rasterize.apply(table.core, table.sh, pose, len(splats), camera, variant, background)
@@ -96,9 +97,10 @@ class _Rasterize(torch.autograd.Function):
             "row_gradients", *projection.row_counts, projection.variant.gradient_floats
         )
         blend_backward(workspace, ctx.canvas, planes, None, row_gradients)
-        core, sh, twists = project_backward(workspace, projection, row_gradients)
+        gradients = Gradients.zeros(workspace, projection.variant, projection.table)
+        twists = project_backward(workspace, projection, row_gradients, gradients)
         by_pose = None if twists is None else _pose_gradient(*ctx.saved_tensors, twists[0])
-        return core, sh, by_pose, None, None, None, None
+        return gradients.core_gradient, gradients.sh_gradient, by_pose, None, None, None, None
 
 
 def _pose_gradient(pose: Tensor, twist: Tensor) -> Tensor:

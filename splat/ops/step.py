@@ -1,29 +1,47 @@
-"""The fused optimiser step: projection backward, regularisers and Adam in one kernel."""
+"""The optimiser's step: fused with the projection's backward pass, or from a table of gradients."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
 from splat.backend import Workspace
-from splat.backend.modules import STEP
-from splat.ops.project import Projection, sum_twists
+from splat.backend.modules import APPLY, STEP
+from splat.backend.signature import DTYPES
+from splat.backend.variant import Variant
+from splat.ops.project import Gradients, Projection, sum_twists
 from splat.ops.table import BUNDLE, CORE_FIELDS, Table
 
 
 @dataclass
 class Moments:
-    """What the step keeps for each splat, bundled like the table."""
+    """Adam's state, bundled like the table. pointwise/storage.h defines the codes of light precision."""
 
-    core_moments: Tensor  # (bundles, 28, 32): Adam's first and second moment, field by field
-    sh_moments: Tensor
+    core_first: Tensor
+    core_second: Tensor
+    sh_first: Tensor
+    sh_second: Tensor
+    core_first_scales: Tensor | None
+    sh_first_scales: Tensor | None
     steps: Tensor  # (bundles, 1, 32): how many steps have seen the splat
-    scores: Tensor  # (bundles, 2, 32): the sum of its densification scores, and their number
 
     @classmethod
     def zeros(cls, table: Table) -> "Moments":
-        fields = 2 * CORE_FIELDS, 2 * table.sh.shape[1], 1, 2
-        return cls(*(table.core.new_zeros(table.bundles, count, BUNDLE) for count in fields))
+        variant = Variant(sh_degree=table.sh_degree, precision=table.precision)
+        types = variant.element_types()
+
+        def column(fields: int, element: str) -> Tensor:
+            return table.core.new_zeros(table.bundles, fields, BUNDLE, dtype=DTYPES[element])
+
+        return cls(
+            column(CORE_FIELDS, types["Fine"]),
+            column(CORE_FIELDS, types["FineRatio"]),
+            column(variant.sh_fields, types["Coarse"]),
+            column(variant.sh_fields, types["CoarseRatio"]),
+            column(5, "u8") if variant.light else None,
+            column(variant.sh_degree, "u8") if variant.light else None,
+            column(1, "float"),
+        )
 
 
 class Rates(NamedTuple):
@@ -35,11 +53,15 @@ class Rates(NamedTuple):
     sh: float
 
 
-class Penalties(NamedTuple):
-    """The loss gains opacity · mean(opacities) + scale · mean(scales), but only seen splats feel it."""
+class Settings(NamedTuple):
+    """The numbers of one step."""
 
-    opacity: float = 0.0
-    scale: float = 0.0
+    rates: Rates
+    # The loss gains these times the mean opacity and the mean scale, but only seen splats feel it.
+    opacity_penalty: float = 0.0
+    scale_penalty: float = 0.0
+    trust_radius: float = 0.0  # τ of the colour trust region
+    key: int = 0  # of the random rounding at light precision
 
 
 def step(
@@ -47,22 +69,49 @@ def step(
     projection: Projection,
     row_gradients: Tensor,
     moments: Moments,
-    rates: Rates,
-    penalties: Penalties,
+    settings: Settings,
+    scores: Tensor | None = None,
 ) -> Tensor | None:
-    """Updates the projected table and `moments` in place. Returns the views' twists, if the variant has them."""
-    mean, log_scale, rotation, opacity_logit, base_color, sh = rates
-    count = max(projection.table.count, 1)
-    arguments = projection.backward_arguments(workspace, row_gradients)
+    """Updates the projected table, `moments` and `scores` in place. Returns the views' twists, if any."""
+    arguments = projection.backward_arguments(workspace, row_gradients, scores)
     workspace.launch(
-        STEP,
-        "step",
-        projection.variant,
-        core_rates=[mean] * 3 + [log_scale] * 3 + [rotation] * 4 + [opacity_logit] + [base_color] * 3,
-        sh_rate=sh,
-        opacity_penalty=penalties.opacity / count,
-        scale_penalty=penalties.scale / (3 * count),
-        **vars(moments),
-        **arguments,
+        STEP, "step", projection.variant, **_optimizer(projection.table, moments, settings), **arguments
     )
     return sum_twists(arguments["twists"])
+
+
+def apply(
+    workspace: Workspace,
+    variant: Variant,
+    table: Table,
+    gradients: Gradients,
+    visible: Tensor,
+    active_degree: int,
+    moments: Moments,
+    settings: Settings,
+) -> None:
+    """The same update from summed gradients, for the splats in any row of `visible`."""
+    values = {"core": table.core, "sh": table.sh, "sh_scales": table.sh_scales, "visible": visible}
+    sizes = {
+        "views": len(visible),
+        "bundles": table.bundles,
+        "active_degree": active_degree,
+        "count": table.count,
+    }
+    optimizer = _optimizer(table, moments, settings)
+    workspace.launch(APPLY, "apply", variant, **gradients._asdict(), **optimizer, **values, **sizes)
+
+
+def _optimizer(table: Table, moments: Moments, settings: Settings) -> dict[str, Any]:
+    """The members of `Optimizer` in pointwise/descent.h."""
+    mean, log_scale, rotation, opacity_logit, base_color, sh = settings.rates
+    count = max(table.count, 1)
+    return {
+        **vars(moments),
+        "core_rates": [mean] * 3 + [log_scale] * 3 + [rotation] * 4 + [opacity_logit] + [base_color] * 3,
+        "sh_rate": sh,
+        "opacity_penalty": settings.opacity_penalty / count,
+        "scale_penalty": settings.scale_penalty / (3 * count),
+        "trust_radius": settings.trust_radius,
+        "key": settings.key,
+    }

@@ -1,6 +1,8 @@
 """Splats as the kernels store them: in bundles of 32, field by field, so that every load is coalesced."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -33,9 +35,11 @@ def unbundle(table: Tensor, count: int) -> Tensor:
 @dataclass
 class Table:
     core: Tensor  # float32 (bundles, 14, 32)
-    sh: Tensor  # float32 (bundles, 3 (K - 1), 32): the SH coefficients after the first, three channels each
+    sh: Tensor  # (bundles, 3 (K - 1), 32): the SH coefficients after the first, three channels each
     count: int
     low_pass: Tensor | None = None  # (count,): the variance of mip's 3D filter, until it is baked in
+    # At light precision `sh` holds int16 codes, and this their unit's float32 exponent: uint8 (bundles, degree, 32).
+    sh_scales: Tensor | None = None
 
     @classmethod
     def from_splats(cls, splats: Splats) -> "Table":
@@ -51,8 +55,50 @@ class Table:
             bundle(torch.cat(core, 1).float()), bundle(splats.sh[:, 1:].flatten(1).float()), len(splats)
         )
 
-    def to_splats(self, primitive: str = "3dgs") -> Splats:
-        """A copy, with the 3D filter baked in."""
+    @classmethod
+    def zeros(cls, count: int, sh_degree: int, precision: str, device: torch.device) -> "Table":
+        def column(fields: int, dtype: torch.dtype) -> Tensor:
+            return torch.zeros(-(-count // BUNDLE), fields, BUNDLE, dtype=dtype, device=device)
+
+        light = precision == "light"
+        sh = column(3 * ((sh_degree + 1) ** 2 - 1), torch.int16 if light else torch.float32)
+        return cls(
+            column(CORE_FIELDS, torch.float32),
+            sh,
+            count,
+            None,
+            column(sh_degree, torch.uint8) if light else None,
+        )
+
+    def quantised(self) -> "Table":
+        """This table at light precision."""
+        bands = self.sh.split_with_sizes(self._band_sizes(), dim=1)
+        largest = torch.cat([self.sh[:, :0], *(band.abs().amax(1, keepdim=True) for band in bands)], 1)
+        exponents = ((largest * ((1 + 2**-22) / 32767)).view(torch.int32) >> 23) + 1
+        light = replace(self, sh_scales=exponents.byte())
+        return replace(light, sh=(self.sh / light._units()).round().short())
+
+    def parts(self, size: int) -> Iterator["Table"]:
+        """Views of `size` splats each, in whole bundles, so that a large table can be decoded a little at a time."""
+        step = -(-size // BUNDLE)
+        for first in range(0, max(self.bundles, 1), step):
+            bundles, splats = slice(first, first + step), slice(first * BUNDLE, (first + step) * BUNDLE)
+            yield Table(
+                self.core[bundles],
+                self.sh[bundles],
+                min(splats.stop, self.count) - splats.start,
+                None if self.low_pass is None else self.low_pass[splats],
+                None if self.sh_scales is None else self.sh_scales[bundles],
+            )
+
+    def to(self, device: torch.device) -> "Table":
+        moved: dict[str, Any] = {
+            name: value.to(device) for name, value in vars(self).items() if isinstance(value, Tensor)
+        }
+        return replace(self, **moved)
+
+    def to_splats(self, primitive: str = "3dgs", linear_light: bool = False) -> Splats:
+        """A float32 copy, with the 3D filter baked in."""
         core = unbundle(self.core, self.count).clone()
         log_scales, logits = core[:, LOG_SCALE], core[:, OPACITY_LOGIT]
         if self.low_pass is not None:
@@ -60,9 +106,23 @@ class Table:
             log_kept = (log_scales - wider).sum(1).clamp(max=0)
             # logit(k · sigmoid(x)) = ln k - ln(e^-x + 1 - k), which stays finite for any x and k
             log_scales, logits = wider, log_kept - torch.logaddexp(-logits, (-log_kept.expm1()).log())
-        higher = unbundle(self.sh, self.count).unflatten(1, (self.sh.shape[1] // 3, 3))
+        higher = self.sh if self.sh_scales is None else self.sh * self._units()
+        higher = unbundle(higher, self.count).unflatten(1, (self.sh.shape[1] // 3, 3))
         sh = torch.cat([core[:, None, BASE_COLOR], higher], 1)
-        return Splats(core[:, MEAN], log_scales, core[:, ROTATION], logits, sh, primitive)
+        return Splats(core[:, MEAN], log_scales, core[:, ROTATION], logits, sh, primitive, linear_light)
+
+    def _band_sizes(self) -> list[int]:
+        return [3 * (2 * band + 1) for band in range(1, self.sh_degree + 1)]
+
+    def _units(self) -> Tensor:
+        """What one step of each SH code stands for."""
+        assert self.sh_scales is not None
+        bands = [band for band, size in enumerate(self._band_sizes()) for _ in range(size)]
+        return (self.sh_scales.int() << 23).view(torch.float32)[:, bands]
+
+    @property
+    def precision(self) -> str:
+        return "full" if self.sh_scales is None else "light"
 
     @property
     def bundles(self) -> int:

@@ -16,7 +16,6 @@ from splat.errors import UserError
 from splat.io.atomic import atomic_write
 from splat.ops.step import Moments
 from splat.ops.table import Table
-from splat.splats import Splats
 from splat.train.frame import Frame
 from splat.train.options import TrainOptions
 from splat.train.population import Population
@@ -41,7 +40,9 @@ class Checkpoint:
 class Model:
     """What rendering needs of a checkpoint, in the training frame."""
 
-    splats: Splats
+    table: Table  # at the precision of training
+    primitive: str
+    linear_light: bool
     cameras: dict[str, Camera]
     test_names: tuple[str, ...]
 
@@ -67,6 +68,7 @@ def save_checkpoint(run: Path, checkpoint: Checkpoint) -> Path:
         "train_seconds": checkpoint.train_seconds,
         "table": vars(checkpoint.population.table),
         "moments": vars(checkpoint.population.moments),
+        "scores": checkpoint.population.scores,
     }
     path = run / "checkpoints" / f"step_{checkpoint.steps_done:08}.pt"
     with atomic_write(path) as file:
@@ -96,8 +98,8 @@ def load_checkpoint(path: str | Path, device: torch.device | None = None) -> Che
 
 def load_model(path: str | Path) -> Model:
     checkpoint = load_checkpoint(path)
-    splats = checkpoint.population.table.to_splats(checkpoint.options.primitive)
-    return Model(splats, checkpoint.cameras, checkpoint.test_names)
+    options, table = checkpoint.options, checkpoint.population.table
+    return Model(table, options.primitive, options.linear_light, checkpoint.cameras, checkpoint.test_names)
 
 
 def _find(path: Path) -> Path:
@@ -123,5 +125,5 @@ def _from_content(content: dict[str, Any]) -> Checkpoint:
         Schedule(**content["schedule"]),
         content["steps_done"],
         content["train_seconds"],
-        Population(Table(**content["table"]), Moments(**content["moments"])),
+        Population(Table(**content["table"]), Moments(**content["moments"]), content["scores"]),
     )

@@ -12,11 +12,13 @@ from splat.scene import Scene
 from splat.train.frame import Frame
 from splat.train.photos import PhotoStore
 
-_PREFETCH = 8  # steps
+_PREFETCH = 8  # photos
 
 
 class Dataset:
-    def __init__(self, scene: Scene, frame: Frame, test_every: int, seed: int, device: torch.device) -> None:
+    def __init__(
+        self, scene: Scene, frame: Frame, test_every: int, batch: int, seed: int, device: torch.device
+    ) -> None:
         self.names = [view.name for view in scene.views]
         self.cameras = [frame.camera(view.camera) for view in scene.views]
         everything = range(len(self.names))
@@ -29,16 +31,20 @@ class Dataset:
         uploaded = Views.upload(self.cameras, device)
         self.views = [uploaded[index] for index in everything]
         self.photos = PhotoStore(scene.views, device)
-        self._seed = seed
+        self._batch, self._seed = batch, seed
 
-    def choose(self, step: int) -> int:
-        """The photo of a step. Each epoch is a fresh shuffle that depends on the seed alone."""
+    def choose(self, step: int) -> list[int]:
+        """The photos of a step. Each epoch is a fresh shuffle that depends on the seed alone."""
+        first, end = step * self._batch, (step + 1) * self._batch
         if not self.photos.holds_all:
-            self.photos.prefetch(map(self._photo_of, range(step, step + _PREFETCH)))
-        return self._photo_of(step)
+            self.photos.prefetch(map(self._photo_at, range(first, end + _PREFETCH)))
+        return list(map(self._photo_at, range(first, end)))
 
-    def _photo_of(self, step: int) -> int:
-        epoch, place = divmod(step, len(self.train))
+    def views_of(self, photos: list[int]) -> Views:
+        return Views.join([self.views[photo] for photo in photos])
+
+    def _photo_at(self, position: int) -> int:
+        epoch, place = divmod(position, len(self.train))
         return self.train[_shuffle(self._seed, epoch, len(self.train))[place]]
 
 

@@ -24,7 +24,10 @@ _FIXED_ON_RESUME = (
     "downscale",
     "test_every",
     "init",
+    "precision",
+    "linear_light",
     "preset",
+    "batch",
 )
 _RUN_FILES = ("config.yaml", "checkpoints", "tensorboard", "splats.ply", "metrics.json")
 

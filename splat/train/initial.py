@@ -2,59 +2,90 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from splat.backend import Workspace
 from splat.camera import Camera
-from splat.ops.knn import knn
 from splat.ops.population import draw_uniform, random_key
-from splat.splats import SH_C0, Splats
+from splat.ops.table import BUNDLE, LOG_SCALE, ROTATION, Table, bundle
+from splat.splats import SH_C0
 from splat.train.options import TrainOptions
+from splat.train.population import Population
+from splat.train.spacing import SPACINGS
 
 OPACITY = 0.27
-SCALE = 0.5  # of the RMS distance to three neighbours
+SCALE = 0.5  # of the spacing
 MIN_SCALE, MAX_SCALE = 1e-5, 0.5  # camera radii
-MIN_POINTS, SEEDED_POINTS = 100, 10_000  # a cloud below the first is topped up to the second
+MIN_POINTS, SEEDED_POINTS = 100, 10_000  # a cloud below the first is seeded up to the second
 
 
-def initial_splats(
-    workspace: Workspace,
-    points: Tensor,
-    colors: Tensor,
-    cameras: Sequence[Camera],
-    options: TrainOptions,
-    notes: list[str],
-) -> Splats:
-    """`points` and `cameras` are in the training frame. Appends to `notes` what the user should know."""
-    device, max_splats = workspace.backend.device, options.max_splats
-    assert max_splats is not None
-    points, colors = points.to(device, torch.float32), colors.to(device) / 255
+@dataclass(frozen=True)
+class Initialiser:
+    workspace: Workspace
+    options: TrainOptions
+    notes: list[str]  # gains what the user should know
 
-    def uniform(purpose: str, *shape: int) -> Tensor:
-        return (
-            draw_uniform(workspace, random_key(options.seed, purpose), math.prod(shape)).view(shape).clone()
+    def population(self, points: Tensor, colors: Tensor, cameras: Sequence[Camera]) -> Population:
+        """`points` and `cameras` are in the training frame."""
+        options, device = self.options, self.workspace.backend.device
+        assert options.max_splats is not None
+        limit = options.init.count or options.max_splats
+        points, colors = points.to(device, torch.float32), colors.to(device) / 255
+        if len(points) < min(MIN_POINTS, limit):
+            seeds = _inside_frusta(
+                cameras, self._uniform("seeds", min(SEEDED_POINTS, limit) - len(points), 2)
+            )
+            self.notes.append(
+                f"The model has {len(points)} points, so {len(seeds):,} were scattered in the views."
+            )
+            points, colors = torch.cat([points, seeds]), torch.cat([colors, torch.full_like(seeds, 0.5)])
+        if len(points) > limit:
+            self.notes.append(
+                f"The {len(points):,} points were thinned to {limit:,}, most where they are dense."
+            )
+            # Ranking by weight / Exp(1) draws without replacement in proportion to the weight.
+            priority = self._scales(points) / -self._uniform("thinning", len(points)).log()
+            kept = priority.argsort(descending=True, stable=True)[:limit]
+            points, colors = points[kept], colors[kept]
+
+        scales, count = self._scales(points), len(points)
+        table = Table.zeros(count, options.sh_degree, options.precision, device)
+        logits = points.new_full((count, 1), math.log(OPACITY / (1 - OPACITY)))
+        shapes = [scales.log()[:, None].expand(-1, 3), points.new_zeros(count, 4)]
+        table.core = bundle(torch.cat([points, *shapes, logits, (colors - 0.5) / SH_C0], 1))
+        return self._multiplied(Population.of(table), scales, options.init.count or count)
+
+    def _multiplied(self, population: Population, scales: Tensor, count: int) -> Population:
+        """Tops up to `count`. Sparse points get the most copies, which scatter over their parent and share its area."""
+        ends = scales.double().cumsum(0)
+        extra = count - len(scales)
+        marks = (torch.arange(extra, dtype=ends.dtype, device=ends.device) + 0.5) * (ends[-1] / max(extra, 1))
+        sources = torch.cat([torch.arange(len(scales), device=ends.device), torch.searchsorted(ends, marks)])
+        families = population.resample(self.workspace, sources)
+
+        core = population.table.core
+        core[:, ROTATION] = torch.nn.functional.normalize(
+            self._normal("rotations", len(core), 4, BUNDLE), dim=1
+        )
+        if extra:
+            population.displace((families.member > 0) * self._normal("copies", len(core), 3, BUNDLE))
+            core[:, LOG_SCALE] -= 0.5 * families.size.clamp(min=1).log()
+        return population
+
+    def _scales(self, points: Tensor) -> Tensor:
+        return (SCALE * SPACINGS[self.options.init.scale](points)).clamp(MIN_SCALE, MAX_SCALE)
+
+    def _uniform(self, purpose: str, *shape: int) -> Tensor:
+        """Valid until the next draw."""
+        return draw_uniform(self.workspace, random_key(self.options.seed, purpose), math.prod(shape)).view(
+            shape
         )
 
-    if len(points) < min(MIN_POINTS, max_splats):
-        seeds = _inside_frusta(cameras, uniform("seeds", min(SEEDED_POINTS, max_splats) - len(points), 2))
-        notes.append(
-            f"The model has {len(points)} points, so {len(seeds):,} more were scattered in the views."
-        )
-        points, colors = torch.cat([points, seeds]), torch.cat([colors, torch.full_like(seeds, 0.5)])
-    if len(points) > max_splats:
-        notes.append(f"The {len(points):,} points were thinned to max_splats={max_splats:,}.")
-        kept = uniform("thinning", len(points)).argsort(stable=True)[:max_splats]
-        points, colors = points[kept], colors[kept]
-
-    squared_distances, _ = knn(points, points, 4)
-    scales = (SCALE * squared_distances[:, 1:].mean(1).sqrt()).clamp(MIN_SCALE, MAX_SCALE)
-    sh = points.new_zeros(len(points), (options.sh_degree + 1) ** 2, 3)
-    sh[:, 0] = (colors - 0.5) / SH_C0
-    rotations = torch.nn.functional.normalize(torch.special.ndtri(uniform("rotations", len(points), 4)))
-    logits = points.new_full((len(points),), math.log(OPACITY / (1 - OPACITY)))
-    return Splats(points, scales.log()[:, None].expand(-1, 3), rotations, logits, sh, options.primitive)
+    def _normal(self, purpose: str, *shape: int) -> Tensor:
+        return torch.special.ndtri(self._uniform(purpose, *shape))
 
 
 def _inside_frusta(cameras: Sequence[Camera], uniform: Tensor) -> Tensor:

@@ -93,7 +93,8 @@ class Densify(Section):
 
 @dataclass
 class Init(Section):
-    scale: str = _choice("knn", ("knn",))
+    scale: str = _choice("hash_knn", ("hash_knn", "knn"))
+    count: int | None = _number(None, 1, MAX_SPLATS)  # the model's own number of points by default
 
 
 @dataclass
@@ -105,6 +106,13 @@ class Loss(Section):
     scale: float = _number(0.01, 0, 1000)
     ray_distortion: float = _number(0.01, 0, 1000)  # applies when `ray_distortion` is not none
     median: float = _number(0.0, 0, 1000)  # of |ln depth - ln median depth|
+
+
+@dataclass
+class Optimizer(Section):
+    fused: bool = True  # no gradient buffer, in steps whose views share a lens
+    scale_agnostic: bool = False  # means move in proportion to their distance from the camera
+    trust_region: bool = False  # for colours in linear light
 
 
 @dataclass
@@ -121,14 +129,18 @@ class TrainOptions(Section):
     test_every: int = _number(8, 0, 1_000_000)
     device: str = "auto"
     seed: int = _number(0, 0, 2**63 - 1)
+    batch: int = _number(1, 1, 1024)
+    precision: str = _choice("full", _AXES["precision"])
     primitive: str = _choice("3dgs", _AXES["primitive"])
     sh_degree: int = _number(3, 0, max(_AXES["sh_degree"]))
     camera: str = _choice("auto", ("auto", *_AXES["camera"]))
     distortion: str = _choice("auto", ("auto", *_AXES["distortion"]))
     ray_distortion: str = _choice("none", _AXES["ray_distortion"])
+    linear_light: bool = False
     densify: Densify = field(default_factory=Densify)
     init: Init = field(default_factory=Init)
     loss: Loss = field(default_factory=Loss)
+    optimizer: Optimizer = field(default_factory=Optimizer)
     checkpoint_seconds: float = _number(300.0, 0, 1e9)  # of training between checkpoints
 
     def check(self) -> None:
@@ -136,6 +148,12 @@ class TrainOptions(Section):
         check_request(self.camera, self.distortion)
         if self.test_every == 1:
             raise UserError("test_every=1 holds out every photo; use 2 or more, or 0 to train on all")
+        if self.optimizer.trust_region and not self.linear_light:
+            raise UserError("optimizer.trust_region is a rule for linear colours; add linear_light=true")
+        if self.max_splats and (self.init.count or 0) > self.max_splats:
+            raise UserError(
+                f"init.count={self.init.count} is above max_splats={self.max_splats}; raise max_splats"
+            )
         strategy, accum = self.densify.strategy, self.densify.accum
         if accum is not None and (accum == "none") == (strategy == "error"):
             raise UserError(

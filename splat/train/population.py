@@ -13,7 +13,7 @@ from torch import Tensor
 from splat.backend import Workspace
 from splat.ops.population import gather_splats
 from splat.ops.step import Moments
-from splat.ops.table import LOG_SCALE, MEAN, OPACITY_LOGIT, ROTATION, Table, bundle
+from splat.ops.table import BUNDLE, LOG_SCALE, MEAN, OPACITY_LOGIT, ROTATION, Table, bundle
 
 DEAD_OPACITY = 0.005
 
@@ -29,6 +29,15 @@ class Families(NamedTuple):
 class Population:
     table: Table
     moments: Moments
+    scores: Tensor  # (bundles, 2, 32): the sum of each splat's densification scores, and their number
+
+    @classmethod
+    def of(cls, table: Table) -> "Population":
+        return cls(table, Moments.zeros(table), table.core.new_zeros(table.bundles, 2, BUNDLE))
+
+    def tensors(self) -> list[Tensor]:
+        members = (*vars(self.table).values(), *vars(self.moments).values(), self.scores)
+        return [member for member in members if isinstance(member, Tensor)]
 
     def __len__(self) -> int:
         return self.table.count
@@ -40,13 +49,14 @@ class Population:
         return self.table.column(OPACITY_LOGIT).sigmoid()
 
     def finite(self) -> Tensor:
-        return self._per_splat(self.table.core.sum(1) + self.table.sh.sum(1)).isfinite()
+        core, sh = self.table.core, self.table.sh
+        return self._per_splat(core.sum(1) + sh.sum(1) if sh.is_floating_point() else core.sum(1)).isfinite()
 
     def alive(self) -> Tensor:
         return self.finite() & (self.opacities() > DEAD_OPACITY)
 
     def mean_scores(self) -> Tensor:
-        total, views = self.moments.scores.unbind(1)
+        total, views = self.scores.unbind(1)
         return self._per_splat(total / views.clamp(min=1)).nan_to_num(0.0, 0.0, 0.0)
 
     def resample(self, workspace: Workspace, sources: Tensor) -> Families:
@@ -54,23 +64,26 @@ class Population:
 
         Scores restart, and so does Adam for the members of families.
         """
-        by_place = _morton_codes(self.table.core[:, MEAN])[: len(self)].argsort(stable=True)
-        counts = torch.zeros_like(by_place).scatter_add_(0, sources, torch.ones_like(sources))[by_place]
-        family = torch.repeat_interleave(counts, output_size=len(sources))
-        sources, size = by_place[family], counts[family]
-        member = torch.arange(len(sources), device=sources.device) - (counts.cumsum(0) - counts)[family]
-        unchanged = sources.masked_fill(size > 1, -1)
+        sources, families = self._in_morton_order(sources)
+        unchanged = sources.masked_fill(families.size.flatten()[: len(sources)] > 1, -1)
+        self.table.count, self.table.low_pass = len(sources), None
+        for owner, chosen in ((self.table, sources), (self.moments, unchanged)):
+            for name in vars(owner):  # one tensor at a time, so that at most one exists twice
+                if isinstance(getattr(owner, name), Tensor):
+                    setattr(owner, name, gather_splats(workspace, getattr(owner, name), chosen))
+        self.scores = self.scores.new_zeros(self.table.bundles, 2, BUNDLE)
+        return families
 
-        # One tensor at a time, so that at most one exists twice.
-        table, moments = self.table, self.moments
-        table.core = gather_splats(workspace, table.core, sources)
-        table.sh = gather_splats(workspace, table.sh, sources)
-        table.count, table.low_pass = len(sources), None
-        moments.core_moments = gather_splats(workspace, moments.core_moments, unchanged)
-        moments.sh_moments = gather_splats(workspace, moments.sh_moments, unchanged)
-        moments.steps = gather_splats(workspace, moments.steps, unchanged)
-        moments.scores = moments.scores.new_zeros(table.bundles, *moments.scores.shape[1:])
-        return Families(bundle(size[:, None].float()), bundle(member[:, None].float()))
+    def _in_morton_order(self, sources: Tensor) -> tuple[Tensor, Families]:
+        by_place = _morton_codes(self.table.core[:, MEAN])[: len(self)].argsort(stable=True)
+        counts = torch.zeros_like(by_place).scatter_add_(
+            0, sources, sources.new_ones(1).expand(len(sources))
+        )[by_place]
+        family = torch.repeat_interleave(counts, output_size=len(sources))
+        member = torch.arange(len(sources), device=sources.device) - (counts.cumsum(0) - counts)[family]
+        return by_place[family], Families(
+            bundle(counts[family, None].float()), bundle(member[:, None].float())
+        )
 
     def displace(self, offsets: Tensor) -> None:
         """Moves each splat by (bundles, 3, 32) standard deviations along its own axes."""

@@ -6,8 +6,12 @@ from typing import NamedTuple
 
 import torch
 
+from splat.errors import UserError
 from splat.scene import Scene
+from splat.train.memory import Estimate
 from splat.train.options import TrainOptions
+
+MEMORY_SHARE = 0.85  # of what is free; the estimate is for a typical scene
 
 
 class Preset(NamedTuple):
@@ -24,13 +28,29 @@ PRESETS = {
 
 
 def with_preset(options: TrainOptions, device: torch.device) -> TrainOptions:
-    """Resolves `preset=auto`, `steps` and `max_splats`."""
+    """Resolves `preset=auto` and `steps`."""
     automatic = "preview" if device.type == "cpu" else "standard"
     name = automatic if options.preset == "auto" else options.preset
-    steps, max_splats, _ = PRESETS[name]
-    return replace(
-        options, preset=name, steps=options.steps or steps, max_splats=options.max_splats or max_splats
-    )
+    return replace(options, preset=name, steps=options.steps or PRESETS[name].steps)
+
+
+def with_max_splats(options: TrainOptions, needs: Estimate, available: int, notes: list[str]) -> TrainOptions:
+    """The preset's number, or as many as fit. A number that the user gave stands, with a warning if it may not."""
+    fitting = needs.splats_within(int(MEMORY_SHARE * available))
+    wanted = options.max_splats or max(PRESETS[options.preset].max_splats, options.init.count or 0)
+    if wanted > fitting:
+        if options.max_splats or options.init.count:
+            notes.append(
+                f"Memory may run out: about {fitting:,} splats fit. Lower max_splats, or use precision=light."
+            )
+        elif fitting < 1000:
+            raise UserError(
+                f"the {available / 2**30:.1f} GiB that are free cannot hold a step; raise downscale"
+            )
+        else:
+            notes.append(f"max_splats is {fitting:,}, not the preset's {wanted:,}, to fit the free memory.")
+            wanted = fitting
+    return replace(options, max_splats=wanted)
 
 
 def preset_downscale(name: str, full_size: Scene) -> int:

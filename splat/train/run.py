@@ -8,12 +8,13 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from splat.io.ply import save_splats
+from splat.io.ply import load_splats, save_parts
 from splat.scene import Scene
 from splat.splats import Splats
 from splat.train.checkpoint import Checkpoint, save_checkpoint
@@ -23,13 +24,18 @@ from splat.train.monitor import Monitor, peak_memory
 from splat.train.setup import Setup, set_up
 
 LOGS, EVALUATIONS = 150, 6  # per run
+EXPORT_PART = 1 << 16  # splats; whole bundles
 
 
 @dataclass(frozen=True, eq=False)
 class TrainResult:
     output: Path  # the run folder
     metrics: dict[str, Any]  # as in metrics.json
-    splats: Splats  # as in splats.ply
+
+    @cached_property
+    def splats(self) -> Splats:
+        """Read from splats.ply on first use, because a float32 copy can be larger than all of training."""
+        return load_splats(self.output / "splats.ply")
 
 
 def train(scene: Scene | None = None, /, **keys: Any) -> TrainResult:
@@ -115,18 +121,13 @@ class _Run:
     def finish(self, evaluation: Evaluation | None) -> TrainResult:
         trainer = self.trainer
         trainer.workspace.release()
-        splats = self.frame.export(trainer.population.table.to_splats(trainer.options.primitive))
-        if not (finite := trainer.population.finite()).all():
-            print(f"Left out {int((~finite).sum())} splats that are not finite.", file=sys.stderr)
-            splats = splats[finite]
-        save_splats(splats, self.folder / "splats.ply", offset=self.frame.offset)
-
+        count = self._export()
         metrics = {
             "psnr": evaluation and evaluation.psnr,
             "ssim": evaluation and evaluation.ssim,
             "test_images": len(trainer.dataset.test),
             "steps": trainer.steps_done,
-            "splats": len(splats),
+            "splats": count,
             "train_seconds": self.train_seconds,
             "device": str(self.device),
             "peak_memory_bytes": peak_memory(self.device),
@@ -135,14 +136,31 @@ class _Run:
         scores = (
             f", held-out PSNR {evaluation.psnr:.2f} dB and SSIM {evaluation.ssim:.3f}" if evaluation else ""
         )
-        print(
-            f"Trained {len(splats):,} splats in {self.train_seconds:.1f} s{scores}: {self.folder / 'splats.ply'}"
-        )
+        print(f"Trained {count:,} splats in {self.train_seconds:.1f} s{scores}: {self.folder / 'splats.ply'}")
         if self.frame.offset:
             print(
                 f"Float32 cannot hold this scene's coordinates; add {self.frame.offset} to the PLY's positions."
             )
-        return TrainResult(self.folder, metrics, splats)
+        if trainer.options.linear_light:
+            print("The PLY holds linear colours. Viewers that expect sRGB will draw it darker.")
+        return TrainResult(self.folder, metrics)
+
+    def _export(self) -> int:
+        """Writes splats.ply, and returns how many splats it holds."""
+        options, table, finite = (
+            self.trainer.options,
+            self.trainer.population.table,
+            self.trainer.population.finite(),
+        )
+        count = int(finite.sum())
+        if count < table.count:
+            print(f"Left out {table.count - count} splats that are not finite.", file=sys.stderr)
+        parts = (
+            self.frame.export(part.to_splats(options.primitive, options.linear_light))[kept]
+            for part, kept in zip(table.parts(EXPORT_PART), finite.split(EXPORT_PART), strict=True)
+        )
+        save_parts(parts, count, self.folder / "splats.ply", self.frame.offset)
+        return count
 
 
 @contextmanager

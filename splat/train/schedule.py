@@ -9,6 +9,11 @@ FIRST_RATES = Rates(mean=8e-4, log_scale=0.02, rotation=0.004, opacity_logit=0.0
 LAST_RATES = Rates(
     mean=1.6e-5, log_scale=0.005, rotation=0.004, opacity_logit=0.05, base_color=0.0045, sh=0.001
 )
+AGNOSTIC_MEAN_RATE = (
+    0.6  # times the above, under the scale-agnostic rule, whose steps are about 3 distances long
+)
+FIRST_TRUST, LAST_TRUST = 4e-4, 4e-6  # τ of the colour trust region
+SHORT_RUN = 1500  # steps; the above are for runs up to this long
 PROGRESS_PER_BAND = 0.15  # low SH bands settle before higher ones may explain the same colours
 GEOMETRY_RAMP = 0.2  # depth losses reach their weight here; earlier depths mean little
 
@@ -16,9 +21,15 @@ GEOMETRY_RAMP = 0.2  # depth losses reach their weight here; earlier depths mean
 @dataclass(frozen=True)
 class Schedule:
     steps: int
+    pace: float = 1.0  # the factor on the rates
     # Progress is linear from this point to the end. It moves when a resumed run is given more steps.
     anchor_step: int = 0
     anchor_progress: float = 0.0
+
+    @classmethod
+    def planned(cls, steps: int, batch: int) -> "Schedule":
+        """Longer runs take smaller steps, and larger batches, being less noisy, take larger ones."""
+        return cls(steps, min(batch * SHORT_RUN / steps, batch) ** 0.5)
 
     def progress(self, step: int) -> float:
         share = (step - self.anchor_step) / max(self.steps - self.anchor_step, 1)
@@ -26,16 +37,24 @@ class Schedule:
 
     def stretched(self, step: int, steps: int) -> "Schedule":
         """Spreads what remains after `step` over a run of `steps` in all."""
-        return self if steps == self.steps else Schedule(steps, step, self.progress(step))
+        return self if steps == self.steps else Schedule(steps, self.pace, step, self.progress(step))
 
     @property
     def densify_interval(self) -> int:
         """Children need some tens of steps to settle, unless the whole run is shorter than that."""
         return min(max(self.steps // 30, 25), 100, max(self.steps // 5, 1))
 
-    def rates(self, step: int) -> Rates:
+    def rates(self, step: int, scale_agnostic: bool = False) -> Rates:
         progress = self.progress(step)
-        return Rates._make(a * (b / a) ** progress for a, b in zip(FIRST_RATES, LAST_RATES, strict=True))
+        rates = Rates._make(
+            self.pace * a * (b / a) ** progress for a, b in zip(FIRST_RATES, LAST_RATES, strict=True)
+        )
+        # Opacity sets how quickly splats die and recover between densifications, whose interval hardly grows.
+        mean = rates.mean * (AGNOSTIC_MEAN_RATE if scale_agnostic else 1)
+        return rates._replace(mean=mean, opacity_logit=rates.opacity_logit / min(self.pace, 1))
+
+    def trust_radius(self, step: int) -> float:
+        return self.pace**2 * FIRST_TRUST * (LAST_TRUST / FIRST_TRUST) ** self.progress(step)
 
     def sh_degree(self, step: int) -> int:
         return int(self.progress(step) / PROGRESS_PER_BAND)

@@ -5,17 +5,16 @@ import torch
 from torch import Tensor
 
 from splat.backend import backend_for
-from splat.backend.modules import PROJECT_BACKWARD
 from splat.backend.variant import Variant
 from splat.camera import Camera
 from splat.ops.blend import Planes, blend_backward, draw
 from splat.ops.cameras import Views
 from splat.ops.loss import compare
-from splat.ops.project import project, project_backward
-from splat.ops.step import Moments, Penalties, Rates, step
+from splat.ops.project import Gradients, project, project_backward
+from splat.ops.step import Moments, Rates, Settings, step
 from splat.ops.table import Table
 from splat.splats import Splats
-from splat.train.trainer import kernels_of
+from splat.train.variants import kernels_of
 
 CAMERA = Camera(97, 61, 80, 78, 47, 32, distortion="opencv", coefficients=(-0.1, 0.02, 0.003, -0.002))
 COUNT = 6000  # enough for several blocks of CUDA's sort
@@ -66,8 +65,8 @@ def fingerprint(result: Tensor) -> tuple[float, float]:
 
 def run_kernels(device: torch.device) -> dict[str, Tensor]:
     """One training step, with the gradients also taken the unfused way."""
-    backend, variant = backend_for(device), Variant(distortion="opencv", accum="sum", score_kind="error")
-    backend.prepare([*kernels_of([variant]), (PROJECT_BACKWARD, variant)])
+    backend, variant = backend_for(device), Variant(distortion="opencv", accum="sum")
+    backend.prepare(kernels_of([variant], in_passes=True))
     workspace, view, (splats, photo) = backend.workspace(), Views.upload([CAMERA], device), scene()
     table = Table.from_splats(splats.to(device))
 
@@ -76,9 +75,10 @@ def run_kernels(device: torch.device) -> dict[str, Tensor]:
     loss = compare(workspace, canvas.planes.color, photo.to(device), None, 0.0, 1.0)
     row_gradients = workspace.empty("row_gradients", *projection.row_counts, variant.gradient_floats)
     blend_backward(workspace, canvas, Planes(loss.gradient), loss.error_map, row_gradients)
-    core, sh, _ = project_backward(workspace, projection, row_gradients)
-    gradients, moments = Table(core, sh, COUNT).to_splats(), Moments.zeros(table)
-    step(workspace, projection, row_gradients, moments, Rates(*[RATE] * 6), Penalties())
+    sums = Gradients.zeros(workspace, variant, table)
+    project_backward(workspace, projection, row_gradients, sums)
+    gradients = Table(sums.core_gradient, sums.sh_gradient, COUNT).to_splats()
+    step(workspace, projection, row_gradients, Moments.zeros(table), Settings(Rates(*[RATE] * 6)))
 
     # Adam's first step is the rate times the gradient's sign.
     moved = (splats.means.to(device) - table.to_splats().means) * gradients.means

@@ -10,18 +10,17 @@ from splat.backend import backend_for, choose_device
 from splat.demo import demo_folder
 from splat.errors import UserError
 from splat.io.scene import load_scene
-from splat.ops.step import Moments
-from splat.ops.table import Table
 from splat.scene import Scene
 from splat.train.checkpoint import Checkpoint, load_checkpoint
 from splat.train.dataset import Dataset
 from splat.train.frame import Frame
-from splat.train.initial import initial_splats
+from splat.train.initial import Initialiser
+from splat.train.memory import Estimate, available_bytes, estimate
 from splat.train.options import TrainOptions
-from splat.train.population import Population
-from splat.train.presets import preset_downscale, with_preset
+from splat.train.presets import preset_downscale, with_max_splats, with_preset
 from splat.train.schedule import Schedule
-from splat.train.trainer import Trainer, kernels_of, training_variant
+from splat.train.trainer import Trainer
+from splat.train.variants import kernels_of, training_variant
 
 
 @dataclass(frozen=True)
@@ -38,15 +37,22 @@ def set_up(options: TrainOptions, scene: Scene | None = None, resume_from: Path 
     options, scene = _with_scene(with_preset(options, device), scene)
     variants = [training_variant(options, view.camera) for view in scene.views]
     options = options.updated({"densify.accum": variants[0].accum})
-    assert options.steps is not None
 
     checkpoint = load_checkpoint(resume_from, device) if resume_from else None
     frame = checkpoint.frame if checkpoint else Frame.of(scene)
-    dataset = Dataset(scene, frame, options.test_every, options.seed, device)
-    backend = backend_for(device)
-    backend.prepare(kernels_of(variants))
-    workspace, notes = backend.workspace(), list(scene.notes)
+    dataset = Dataset(scene, frame, options.test_every, options.batch, options.seed, device)
+    in_passes = not options.optimizer.fused or (options.batch > 1 and len(set(variants)) > 1)
+    pixels = max(camera.width * camera.height for camera in dataset.cameras)
+    needs, notes = estimate(variants[0], device, pixels, options.batch, in_passes), list(scene.notes)
+    available = available_bytes(device) + (
+        needs.state_per_splat * len(checkpoint.population) if checkpoint else 0
+    )
+    options = with_max_splats(options, needs, available, notes)
+    assert options.steps is not None
 
+    backend = backend_for(device)
+    backend.prepare(kernels_of(variants, in_passes))
+    workspace = backend.workspace()
     if checkpoint:
         _check_resumable(checkpoint, options, dataset)
         schedule = checkpoint.schedule.stretched(checkpoint.steps_done, options.steps)
@@ -54,13 +60,14 @@ def set_up(options: TrainOptions, scene: Scene | None = None, resume_from: Path 
         notes.append(f"Resuming after step {checkpoint.steps_done:,}.")
     else:
         cameras = [dataset.cameras[photo] for photo in dataset.train]
-        table = Table.from_splats(
-            initial_splats(workspace, frame.points(scene.points), scene.colors, cameras, options, notes)
+        population = Initialiser(workspace, options, notes).population(
+            frame.points(scene.points), scene.colors, cameras
         )
-        population = Population(table, Moments.zeros(table))
-        population.resample(workspace, torch.arange(table.count, device=device))
-        trainer = Trainer(workspace, options, dataset, population, Schedule(options.steps))
-    summary = _summary(trainer, len(scene.points), automatic, notes)
+        workspace.release()
+        trainer = Trainer(
+            workspace, options, dataset, population, Schedule.planned(options.steps, options.batch)
+        )
+    summary = _summary(trainer, len(scene.points), automatic, needs, available, notes)
     return Setup(trainer, frame, checkpoint.train_seconds if checkpoint else 0.0, summary)
 
 
@@ -106,7 +113,9 @@ def _check_resumable(checkpoint: Checkpoint, options: TrainOptions, dataset: Dat
         )
 
 
-def _summary(trainer: Trainer, points: int, automatic: bool, notes: list[str]) -> str:
+def _summary(
+    trainer: Trainer, points: int, automatic: bool, needs: Estimate, available: int, notes: list[str]
+) -> str:
     options, dataset, device = trainer.options, trainer.dataset, trainer.workspace.backend.device
     lenses = Counter(f"{c.width}×{c.height} {c.model}, distortion {c.distortion}" for c in dataset.cameras)
     lens_lines = [f"{count} × {lens}" for lens, count in lenses.most_common(4)] + ["and others"] * (
@@ -123,6 +132,8 @@ def _summary(trainer: Trainer, points: int, automatic: bool, notes: list[str]) -
         "Preset": f"{options.preset}{' (chosen for this device)' * automatic}: {options.steps:,} steps, up to "
         f"{options.max_splats:,} {options.primitive} splats, SH {options.sh_degree}, densify={options.densify.strategy}",
         "Device": f"{device} ({hardware})",
+        "Memory": f"about {needs.total(options.max_splats or 0) / 2**30:.2f} GiB of the {available / 2**30:.1f} GiB free; "
+        f"a splat holds {needs.state_per_splat} bytes at precision={options.precision}",
     }
     return "\n".join(
         [*(f"{label:8}{text}" for label, text in lines.items()), *(f"{'Note':8}{note}" for note in notes)]

@@ -1,5 +1,7 @@
 """Draws one cloud from many cameras."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -11,16 +13,14 @@ from splat.ops.blend import draw
 from splat.ops.cameras import Views
 from splat.ops.project import project
 from splat.ops.table import Table
-from splat.splats import Splats
 
 
 class Renderer:
-    """Unlike `rasterize`, it lays the splats out once and keeps its buffers from frame to frame."""
+    """Unlike `rasterize`, it takes splats as the kernels store them, and keeps its buffers from frame to frame."""
 
-    def __init__(self, splats: Splats, device: torch.device) -> None:
-        with torch.no_grad():
-            self._table = Table.from_splats(splats.to(device))
-        self._primitive = splats.primitive
+    def __init__(self, table: Table, primitive: str, linear_light: bool, device: torch.device) -> None:
+        self._table = table.to(device)
+        self._look = Variant(primitive, table.sh_degree, linear_light=linear_light, precision=table.precision)
         self._workspace = backend_for(device).workspace()
 
     def prepare(self, cameras: list[Camera]) -> None:
@@ -37,4 +37,4 @@ class Renderer:
         return torch.stack(color.clamp_(0, 1).mul_(255).round_().to(torch.uint8).unbind(), 2).cpu()
 
     def _variant(self, camera: Camera) -> Variant:
-        return Variant(self._primitive, self._table.sh_degree, camera.model, camera.distortion)
+        return replace(self._look, camera=camera.model, distortion=camera.distortion)

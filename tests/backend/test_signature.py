@@ -38,7 +38,7 @@ def pack(per_ray=False, **changes):
         "weight": 0.1,
         "count": 9,
     }
-    return Packer(Layout("Params", SOURCE), {"per_ray": per_ray, "lanes": 2}, CPU)(arguments | changes)
+    return Packer(Layout("Params", SOURCE), {"per_ray": per_ray, "lanes": 2}, {}, CPU)(arguments | changes)
 
 
 def test_the_compiler_reads_back_what_was_packed(tmp_path):

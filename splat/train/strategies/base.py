@@ -7,7 +7,7 @@ from torch import Tensor
 
 from splat.backend import Workspace
 from splat.ops.population import draw_uniform, random_key
-from splat.ops.project import Projection
+from splat.ops.table import Table
 from splat.train.population import Population
 from splat.train.schedule import Schedule
 
@@ -26,8 +26,8 @@ class Strategy:
     max_splats: int
     seed: int
 
-    def after_step(self, projection: Projection, step: int) -> None:
-        """Called after every step."""
+    def after_step(self, table: Table, visible: Tensor, step: int) -> None:
+        """Called after every step. `visible` has a bit for each of its views and each splat."""
 
     def densify(self, population: Population, step: int) -> None:
         """Called every `schedule.densify_interval` steps."""

@@ -36,7 +36,9 @@ class Classic(Strategy):
         )
         if step % reset_interval == 0 and self.schedule.progress(step + interval) <= ENDS:
             population.table.core[:, OPACITY_LOGIT].clamp_(max=math.log(RESET_OPACITY / (1 - RESET_OPACITY)))
-            population.moments.core_moments[:, 2 * OPACITY_LOGIT : 2 * OPACITY_LOGIT + 2] = 0
+            population.moments.core_first[:, OPACITY_LOGIT] = population.moments.core_second[
+                :, OPACITY_LOGIT
+            ] = 0
 
     def _split_large(self, population: Population, families: Families, step: int) -> None:
         log_scales = population.table.core[:, LOG_SCALE]

@@ -1,10 +1,10 @@
 """3D Gaussian splatting as Markov chain Monte Carlo (Kheradmand et al. 2024)."""
 
 import torch
+from torch import Tensor
 
 from splat.ops.population import perturb, random_key
-from splat.ops.project import Projection
-from splat.ops.table import LOG_SCALE, OPACITY_LOGIT
+from splat.ops.table import LOG_SCALE, OPACITY_LOGIT, Table
 from splat.train.population import DEAD_OPACITY, Families, Population
 from splat.train.strategies.base import Strategy
 
@@ -14,9 +14,9 @@ MAX_FAMILY = 32  # larger families share opacity as if they had this size
 
 
 class Mcmc(Strategy):
-    def after_step(self, projection: Projection, step: int) -> None:
+    def after_step(self, table: Table, visible: Tensor, step: int) -> None:
         strength = NOISE * self.schedule.rates(step).mean
-        perturb(self.workspace, projection, strength, random_key(self.seed, step, "noise"))
+        perturb(self.workspace, table, visible, strength, random_key(self.seed, step, "noise"))
 
     def densify(self, population: Population, step: int) -> None:
         if self.schedule.progress(step) > ENDS:

@@ -1,0 +1,44 @@
+"""The kernels that a run's options call for."""
+
+from collections.abc import Iterable
+
+from splat.backend import modules
+from splat.backend.variant import Axes, BinVariant, GatherVariant, Variant
+from splat.camera import Camera
+from splat.train.options import TrainOptions
+from splat.train.strategies import STRATEGIES
+
+
+def training_variant(options: TrainOptions, camera: Camera) -> Variant:
+    strategy = STRATEGIES[options.densify.strategy]
+    return Variant(
+        options.primitive,
+        options.sh_degree,
+        camera.model,
+        camera.distortion,
+        depth=options.loss.median > 0,
+        median=options.loss.median > 0,
+        ray_distortion=options.ray_distortion,
+        accum=options.densify.accum or strategy.default_accum,
+        score_kind=strategy.score_kind,
+        linear_light=options.linear_light,
+        precision=options.precision,
+        scale_agnostic=options.optimizer.scale_agnostic,
+        trust_region=options.optimizer.trust_region,
+    )
+
+
+def kernels_of(variants: Iterable[Variant], in_passes: bool = False) -> list[tuple[modules.Module, Axes]]:
+    """What training with these variants launches, so that it can be built in one go."""
+    kernels: list[tuple[modules.Module, Axes]] = [(modules.LOSS, Axes()), (modules.POPULATION, Axes())]
+    kernels += [(modules.SORT, BinVariant(key_bytes=size)) for size in (2, 4)]
+    for variant in set(variants):
+        kernels += [(module, variant) for module in (modules.STEP, modules.PROJECT, modules.BLEND)]
+        kernels += [(modules.BIN, BinVariant(variant.wraps))]
+        kernels += [(modules.GATHER, GatherVariant(size)) for size in ((4, 2, 1) if variant.light else (4,))]
+        kernels += [(modules.PROJECT_BACKWARD, variant), (modules.APPLY, variant)] * in_passes
+        kernels += [(modules.LENS, variant)] * (variant.primitive != "3dgs")
+        kernels += [(modules.MEDIAN_LOSS, Axes())] * variant.median + [
+            (modules.SRGB, Axes())
+        ] * variant.linear_light
+    return kernels
