@@ -1,4 +1,4 @@
-"""Trains each scene, and prints a Markdown table of held-out quality, time per step by stage, and peak memory.
+"""Trains each scene, and prints a table of held-out quality, time per step by stage, and peak memory.
 
     python scripts/benchmark.py scenes/fox scenes/bonsai downscale=2 steps=1500 max_splats=40000
     python scripts/benchmark.py scenes/fox steps=1500 primitive=3dgs,mip,3dgut
@@ -34,9 +34,9 @@ STAGES = {
     "Project": ("find_visible", "write_rows", "cast_rays"),
     "Bin": ("bin", "count_digits", "sort_pass", "emit_pairs", "find_ranges"),
     "Blend": ("blend_forward",),
-    "Loss": ("loss", "median_loss"),
+    "Loss": ("loss", "median_loss", "encode_srgb", "encode_srgb_backward"),
     "Blend back": ("blend_backward",),
-    "Step": ("step",),
+    "Step": ("step", "project_backward", "apply"),
 }
 GPU_SAMPLE = 10  # events cost the host as much as launches do, so only one step in this many is timed
 

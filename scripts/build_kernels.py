@@ -81,9 +81,7 @@ def build_and_report(toolchain: Toolchain, units: dict[Unit, Axes]) -> None:
                 print(f"{unit.module.name:24}{label}")
                 continue
             for name, use in resource_usage(built).items():
-                print(
-                    f"{name:24}{use.registers:10}{use.shared_bytes:8}{use.stack_bytes:7}{use.spill_bytes:8}  {label}"
-                )
+                print("{:24}{:10}{:8}{:7}{:8}  {}".format(name, *use, label))
 
 
 def main() -> None:

@@ -2,8 +2,8 @@
 
     python scripts/gpu_check.py [SCENE ...]
 
-It runs `splat doctor`, the conformance suite, compute-sanitizer where that is installed, and the benchmark (on
-the demo scene, unless given others). Every stage has a time limit and runs even if an earlier one failed.
+It runs `splat doctor`, the conformance suite, compute-sanitizer where that is installed, and the benchmark
+(on the demo scene, unless given others). Every stage has a time limit and runs even if an earlier one failed.
 """
 
 import argparse

@@ -153,11 +153,13 @@ class Lens:
 
     @cached_property
     def _numerator(self) -> Floats:
-        return polynomial.polytrim([1.0, *(self.terms.get(f"k{power}", 0.0) for power in (1, 2, 3, 4))])
+        return np.trim_zeros(
+            np.array([1.0, *(self.terms.get(f"k{power}", 0.0) for power in (1, 2, 3, 4))]), "b"
+        )
 
     @cached_property
     def _denominator(self) -> Floats:
-        return polynomial.polytrim([1.0, *(self.terms.get(f"d{power}", 0.0) for power in (1, 2, 3))])
+        return np.trim_zeros(np.array([1.0, *(self.terms.get(f"d{power}", 0.0) for power in (1, 2, 3))]), "b")
 
     @cached_property
     def _asymmetry(self) -> tuple[float, ...]:
@@ -249,7 +251,7 @@ def _fold_radius(lens: Lens) -> float:
     ]
     determinant = np.zeros((len(angles), max(len(part.coef) for _, part in parts)))  # times below³
     for weight, part in parts:
-        determinant[:, : len(part.coef)] += weight[:, None] * part.coef
+        determinant[:, : len(part.coef)] += weight[:, None] * part.coef.astype(np.float64)
 
     radius = min(_first_root(determinant), _first_root(np.append(below.coef, 0.0)[None]))
     return radius if radius < MODELS[lens.model].reach else math.inf

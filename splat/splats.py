@@ -27,7 +27,7 @@ class Splats:
 
     def __post_init__(self) -> None:
         count = len(self.means)
-        allowed = {
+        allowed: dict[str, list[tuple[int, ...]]] = {
             "means": [(count, 3)],
             "log_scales": [(count, 3)],
             "rotations": [(count, 4)],

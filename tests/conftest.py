@@ -30,6 +30,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "conformance: set on every test that takes a back end")
     config.addinivalue_line("markers", "slow: runs only with --all")
     config.addinivalue_line("markers", "core: also runs at every vector width, and under the sanitisers")
     config.addinivalue_line("markers", "other_width: on vectors of a width that is not this machine's own")
@@ -53,7 +54,11 @@ def default_backends():
     return ["cpu", *widths, "emulated", *["cuda"] * torch.cuda.is_available()]
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "backend_name" in item.fixturenames:
+            item.add_marker("conformance")
     everything = config.getoption("all")
 
     def wanted(item):

@@ -2,8 +2,11 @@
 
 import itertools
 import random
+from contextlib import suppress
 
-CANDIDATES = 3000  # enough to hold even the rarest pair about fifty times
+from splat.errors import UserError
+
+CANDIDATES = 3000  # enough to hold even the rarest pair about thirty times
 
 
 def cover(variant_type, names, strength, given=()):
@@ -11,8 +14,11 @@ def cover(variant_type, names, strength, given=()):
 
     They start with those `given`.
     """
-    candidates = list(variant_type.combinations(names))
-    candidates = random.Random(0).sample(candidates, min(len(candidates), CANDIDATES))
+    rng, candidates = random.Random(0), []
+    for _ in range(CANDIDATES):
+        with suppress(UserError):
+            candidates.append(variant_type(**{name: rng.choice(variant_type.axes()[name]) for name in names}))
+    candidates = list(dict.fromkeys(candidates))
     groups = list(itertools.combinations(names, min(strength, len(names))))
 
     def meetings_in(variant):

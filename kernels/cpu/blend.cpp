@@ -18,6 +18,20 @@ INLINE const RowOf<float>& row_of(const Canvas& canvas, int row) {
   return reinterpret_cast<const RowOf<float>*>(canvas.rows)[row];
 }
 
+// Calls `add(block, sample)` for each touched block. One block is a long chain of dependent operations, so
+// the next block's sample is started first: the core then always has two chains to choose from.
+template <class Block, class Add>
+INLINE void for_each_sample(const Block* blocks, u64 touched, const TileSplat& splat, float width, Add add) {
+  int block = __builtin_ctzll(touched);
+  Sample sample = blocks[block].sample(splat, width);
+  for_each_bit(touched & (touched - 1), [&](int next) {
+    const Sample ahead = blocks[next].sample(splat, width);
+    add(block, sample);
+    block = next, sample = ahead;
+  });
+  add(block, sample);
+}
+
 struct BlendForward {
   Canvas canvas;
   Visits visits;
@@ -51,9 +65,9 @@ INLINE void blend_tile(const Canvas& canvas, const Visits& visits, int index) {
       visits.visited_rows[visit] = rows[lane];
       visits.visited_blocks[visit++] = touched;
       const TileSplat splat(row_of(canvas, rows[lane]), rows[lane], tile.left, tile.top);
-      for_each_bit(touched, [&](int block) {
+      for_each_sample(blocks, touched, splat, width, [&](int block, const Sample& sample) {
         if (__builtin_expect(!any(blocks[block].alive()), 0)) open &= ~(u64{1} << block);
-        blocks[block].add(splat, width);
+        blocks[block].add(splat, sample);
       });
     }
   }
@@ -101,7 +115,8 @@ INLINE void backpropagate_tile(const BlendBackward& p, int index) {
     __builtin_prefetch(&row_of(canvas, rows[min(visit + 4, end - 1)]));
     const TileSplat splat(row_of(canvas, rows[visit]), rows[visit], tile.left, tile.top);
     Real sums[4 * kLiveQuads] = {};
-    for_each_bit(p.visits.visited_blocks[visit], [&](int block) { blocks[block].add(splat, width, sums); });
+    for_each_sample(blocks, p.visits.visited_blocks[visit], splat, width,
+                    [&](int block, const Sample& sample) { blocks[block].add(splat, sample, sums); });
     write_sums(splat, sums, p.visit_gradients + i64{visit} * kGradientFloats);
   }
 }

@@ -85,7 +85,7 @@ CUDA_KERNEL(blend_forward, BlendForward, 64) {
                                                                            Patch(p.canvas, half, block));
   for_each_splat(p.canvas, half, pixels, [&](const TileSplat& splat) {
     UNROLL for (int block = 0; block < kBlocks; ++block) {
-      if (splat.blocks >> block & 1) pixels[block].add(splat, p.canvas.width);
+      if (splat.blocks >> block & 1) pixels[block].add(splat, pixels[block].sample(splat, p.canvas.width));
     }
   });
   UNROLL for (int block = 0; block < kBlocks; ++block) pixels[block].finish(p.canvas,
@@ -109,7 +109,8 @@ CUDA_KERNEL(blend_backward, BlendBackward, 64) {
   for_each_splat(p.canvas, half, pixels, [&](const TileSplat& splat) {
     float sums[kLiveFields] = {};
     UNROLL for (int block = 0; block < kBlocks; ++block) {
-      if (splat.blocks >> block & 1) pixels[block].add(splat, p.canvas.width, sums);
+      if (splat.blocks >> block & 1)
+        pixels[block].add(splat, pixels[block].sample(splat, p.canvas.width), sums);
     }
     UNROLL for (int i = 0; i < 3; ++i) sums[kColorGradient + i] =
         or_zero(splat.color[i] > 0.f, sums[kColorGradient + i]);

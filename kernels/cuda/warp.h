@@ -5,7 +5,7 @@
 
 // The launcher reads the block size from this declaration.
 #define CUDA_KERNEL(name, Params, threads) \
-  extern "C" __global__ void __launch_bounds__(threads) name(const __grid_constant__ Params p)
+  extern "C" __global__ void __launch_bounds__(threads, 1) name(const __grid_constant__ Params p)
 
 namespace splat {
 

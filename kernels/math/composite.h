@@ -75,8 +75,11 @@ struct Composite {
 
   INLINE Mask alive() const { return transmittance >= kMinTransmittance; }
 
-  INLINE void add(const TileSplat& splat, float image_width) {
-    const Sample sample(splat, pixel, alive(), image_width);
+  INLINE Sample sample(const TileSplat& splat, float image_width) const {
+    return {splat, pixel, alive(), image_width};
+  }
+
+  INLINE void add(const TileSplat& splat, const Sample& sample) {
     const Real w = sample.alpha * transmittance;
     UNROLL for (int i = 0; i < 3; ++i) color[i] += w * splat.color[i];
     if constexpr (kDepth) depth += w * sample.depth;

@@ -71,9 +71,12 @@ struct CompositeGradient {
 
   INLINE Mask alive() const { return transmittance >= kMinTransmittance; }
 
+  INLINE Sample sample(const TileSplat& splat, float image_width) const {
+    return {splat, pixel, alive(), image_width};
+  }
+
   // Adds this pixel's share of the splat's row gradient to `sums`, and steps past the splat.
-  INLINE void add(const TileSplat& splat, float image_width, Real* sums) {
-    const Sample sample(splat, pixel, alive(), image_width);
+  INLINE void add(const TileSplat& splat, const Sample& sample, Real* sums) {
     const Real w = sample.alpha * transmittance;
     Real f = by_color[0] * splat.color[0] + by_color[1] * splat.color[1] + by_color[2] * splat.color[2];
     UNROLL for (int i = 0; i < 3; ++i) sums[kColorGradient + i] += w * by_color[i];

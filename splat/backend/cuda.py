@@ -21,7 +21,10 @@ _OPTIONS = ("--std=c++17", "--use_fast_math", "--device-as-default-execution-spa
 
 
 def cuda_toolchain(architecture: int) -> Toolchain:
-    """Compiles cubins for one architecture, such as 90, because older drivers reject newer PTX. Needs no GPU."""
+    """Compiles cubins for one architecture, such as 90, because older drivers reject newer PTX.
+
+    Needs no GPU.
+    """
     try:
         from cuda.bindings import nvrtc
 

@@ -1,8 +1,8 @@
 """Reads each kernel's parameter struct from its C++ declaration, then checks and packs arguments for it.
 
 A member stands on a line of its own. The comment on a pointer starts with its tensor's shape, in terms of the
-struct's integers and the variant's constants, with `_` for any size. After the shape, `optional` allows a null
-pointer, and `if <constant>` asks for a tensor exactly when that constant is true:
+struct's integers and the variant's constants, with `_` for any size. After the shape, `optional` allows a
+null pointer, and `if <constant>` asks for a tensor exactly when that constant is true:
 
     const float* rays;  // [3, height, width] if per_ray
 

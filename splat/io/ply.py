@@ -35,7 +35,7 @@ def save_splats(splats: Splats, path: str | Path, *, offset: Sequence[float] | T
 def save_parts(
     parts: Iterator[Splats], count: int, path: str | Path, offset: Sequence[float] | Tensor | None
 ) -> None:
-    """`save_splats` for `count` splats that come in one or more parts, and need never be in memory at once."""
+    """`save_splats` for `count` splats that come in one or more parts, never all in memory at once."""
     first = next(parts)
     rest = [f"f_rest_{i}" for i in range(3 * (first.sh.shape[1] - 1))]
     names = [*_POSITION, "nx", "ny", "nz", *_DC, *rest, "opacity", *_SCALE, *_ROTATION]

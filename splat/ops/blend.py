@@ -87,7 +87,10 @@ def blend(
 def blend_backward(
     workspace: Workspace, canvas: Canvas, gradients: Planes, error_map: Tensor | None, row_gradients: Tensor
 ) -> None:
-    """Fills `row_gradients`, (rows, gradient_floats). `error_map` is reduced into them as `variant.accum` says."""
+    """Fills `row_gradients`, (rows, gradient_floats).
+
+    `error_map` is reduced into them as `variant.accum` says.
+    """
     variant, arguments = canvas.variant, dict(canvas.arguments)
     if variant.linear_light:
         gradients = gradients._replace(

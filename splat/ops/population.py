@@ -28,7 +28,7 @@ def draw_uniform(workspace: Workspace, key: int, count: int) -> Tensor:
 
 
 def gather_splats(workspace: Workspace, bundled: Tensor, sources: Tensor) -> Tensor:
-    """A new bundled tensor whose splat i is splat `sources[i]` of `bundled`, or zeros where that is negative."""
+    """A new bundled tensor whose splat i is splat `sources[i]` of `bundled`, or zeros for a negative one."""
     bundles, fields = -(-len(sources) // BUNDLE), bundled.shape[1]
     gathered = bundled.new_empty(bundles, fields, BUNDLE)
     if not fields:

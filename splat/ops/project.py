@@ -56,7 +56,10 @@ class Projection:
 
 
 class Gradients(NamedTuple):
-    """`GradientTable` of pointwise/gradient_table.h. At full precision it is shaped as the table, with no scales."""
+    """`GradientTable` of pointwise/gradient_table.h.
+
+    At full precision it is shaped as the table, with no scales.
+    """
 
     core_gradient: Tensor
     sh_gradient: Tensor
@@ -96,7 +99,10 @@ def _cloud(table: Table, views: Views, visible: Tensor, active_degree: int) -> d
 def project(
     workspace: Workspace, variant: Variant, table: Table, views: Views, active_degree: int | None = None
 ) -> Projection:
-    """Packs a row for every visible (view, splat) pair. Reading the totals is a step's one synchronisation."""
+    """Packs a row for every visible (view, splat) pair.
+
+    Reading the totals is a step's one synchronisation.
+    """
     active_degree = variant.sh_degree if active_degree is None else active_degree
     visible = workspace.empty("visible", len(views), table.bundles, dtype=torch.int32)
     ends = workspace.empty("ends", 2, len(views), table.bundles, dtype=torch.int64)
@@ -126,7 +132,10 @@ def project_backward(
     scores: Tensor | None = None,
     key: int = 0,
 ) -> Tensor | None:
-    """Adds the views' gradients to `gradients`, rounding by the random `key`. Returns their twists, if any."""
+    """Adds the views' gradients to `gradients`, rounding by the random `key`.
+
+    Returns their twists, if any.
+    """
     arguments = projection.backward_arguments(workspace, row_gradients, scores)
     workspace.launch(
         PROJECT_BACKWARD, "project_backward", projection.variant, key=key, **gradients._asdict(), **arguments

@@ -99,7 +99,7 @@ class _Rasterize(torch.autograd.Function):
         blend_backward(workspace, ctx.canvas, planes, None, row_gradients)
         gradients = Gradients.zeros(workspace, projection.variant, projection.table)
         twists = project_backward(workspace, projection, row_gradients, gradients)
-        by_pose = None if twists is None else _pose_gradient(*ctx.saved_tensors, twists[0])
+        by_pose = None if twists is None else _pose_gradient(ctx.saved_tensors[0], twists[0])
         return gradients.core_gradient, gradients.sh_gradient, by_pose, None, None, None, None
 
 

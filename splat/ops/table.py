@@ -38,8 +38,8 @@ class Table:
     sh: Tensor  # (bundles, 3 (K - 1), 32): the SH coefficients after the first, three channels each
     count: int
     low_pass: Tensor | None = None  # (count,): the variance of mip's 3D filter, until it is baked in
-    # At light precision `sh` holds int16 codes, and this their unit's float32 exponent: uint8 (bundles, degree, 32).
-    sh_scales: Tensor | None = None
+    # At light precision `sh` holds int16 codes, and this holds the float32 exponent of each band's unit.
+    sh_scales: Tensor | None = None  # uint8 (bundles, degree, 32)
 
     @classmethod
     def from_splats(cls, splats: Splats) -> "Table":
@@ -79,7 +79,7 @@ class Table:
         return replace(light, sh=(self.sh / light._units()).round().short())
 
     def parts(self, size: int) -> Iterator["Table"]:
-        """Views of `size` splats each, in whole bundles, so that a large table can be decoded a little at a time."""
+        """Views of `size` splats each, in whole bundles, for decoding a large table a little at a time."""
         step = -(-size // BUNDLE)
         for first in range(0, max(self.bundles, 1), step):
             bundles, splats = slice(first, first + step), slice(first * BUNDLE, (first + step) * BUNDLE)

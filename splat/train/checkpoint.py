@@ -80,7 +80,10 @@ def save_checkpoint(run: Path, checkpoint: Checkpoint) -> Path:
 
 
 def load_checkpoint(path: str | Path, device: torch.device | None = None) -> Checkpoint:
-    """Reads a checkpoint, or a run folder's latest. Without a device, tensors are mapped and read when used."""
+    """Reads a checkpoint, or a run folder's latest.
+
+    Without a device, tensors are mapped and read when used.
+    """
     path = _find(Path(path))
     try:
         content = torch.load(path, device or "cpu", weights_only=True, mmap=device is None)

@@ -59,7 +59,10 @@ class Initialiser:
         return self._multiplied(Population.of(table), scales, options.init.count or count)
 
     def _multiplied(self, population: Population, scales: Tensor, count: int) -> Population:
-        """Tops up to `count`. Sparse points get the most copies, which scatter over their parent and share its area."""
+        """Tops up to `count`.
+
+        Sparse points get the most copies, which scatter over their parent and share its area.
+        """
         ends = scales.double().cumsum(0)
         extra = count - len(scales)
         marks = (torch.arange(extra, dtype=ends.dtype, device=ends.device) + 0.5) * (ends[-1] / max(extra, 1))

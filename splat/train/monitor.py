@@ -33,7 +33,10 @@ class Monitor:
         self._pending: tuple[int, list[str], Tensor] | None = None
 
     def advance(self) -> None:
-        """Call after each step. The step has synchronised, so losses that were sent off before it have arrived."""
+        """Call after each step.
+
+        The step has synchronised, so losses that were sent off before it have arrived.
+        """
         self._write_losses()
         self._bar.update()
 

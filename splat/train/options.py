@@ -29,7 +29,10 @@ def _choice(default: Any, choices: Sequence[Any]) -> Any:
 @dataclass
 class Section:
     def updated(self, changes: Mapping[str, Any], prefix: str = "") -> Self:
-        """A copy with these keys changed, after checking each. Sections nest as mappings or as dotted keys."""
+        """A copy with these keys changed, after checking each.
+
+        Sections nest as mappings or as dotted keys.
+        """
         members = {member.name: member for member in fields(self)}
         result = replace(self)
         for key, value in changes.items():

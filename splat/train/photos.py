@@ -25,7 +25,7 @@ class Target(NamedTuple):
 
 
 class PhotoStore:
-    """Keeps the first photos that fit, and never evicts: every epoch reads them all, so recency predicts nothing."""
+    """Keeps the first photos that fit, and never evicts: each epoch reads all, so recency says nothing."""
 
     def __init__(self, views: Sequence[View], device: torch.device, host_bytes: int | None = None) -> None:
         self._views, self._device = views, device

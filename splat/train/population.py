@@ -60,7 +60,7 @@ class Population:
         return self._per_splat(total / views.clamp(min=1)).nan_to_num(0.0, 0.0, 0.0)
 
     def resample(self, workspace: Workspace, sources: Tensor) -> Families:
-        """Replaces the splats by copies of `sources`, in Morton order, so that bundles are seen or unseen whole.
+        """Replaces the splats by copies of `sources`, in Morton order, so that views see whole bundles.
 
         Scores restart, and so does Adam for the members of families.
         """

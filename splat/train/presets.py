@@ -35,7 +35,10 @@ def with_preset(options: TrainOptions, device: torch.device) -> TrainOptions:
 
 
 def with_max_splats(options: TrainOptions, needs: Estimate, available: int, notes: list[str]) -> TrainOptions:
-    """The preset's number, or as many as fit. A number that the user gave stands, with a warning if it may not."""
+    """The preset's number, or as many as fit.
+
+    A number that the user gave stands, with a warning if it may not.
+    """
     fitting = needs.splats_within(int(MEMORY_SHARE * available))
     wanted = options.max_splats or max(PRESETS[options.preset].max_splats, options.init.count or 0)
     if wanted > fitting:

@@ -41,8 +41,8 @@ class TrainResult:
 def train(scene: Scene | None = None, /, **keys: Any) -> TrainResult:
     """Does what `splat train` does, with the same keys: `train(data="garden", steps=7000, densify="mcmc")`.
 
-    A section is a dict, as in `loss={"ssim": 0.3}`. A `Scene` may stand in for `data`. Ctrl-C and SIGTERM save
-    a checkpoint and raise KeyboardInterrupt.
+    A section is a dict, as in `loss={"ssim": 0.3}`. A `Scene` may stand in for `data`. Ctrl-C and SIGTERM
+    save a checkpoint and raise KeyboardInterrupt.
     """
     options, checkpoint = resolve_options(keys)
     check_output(options)
@@ -138,9 +138,7 @@ class _Run:
         )
         print(f"Trained {count:,} splats in {self.train_seconds:.1f} s{scores}: {self.folder / 'splats.ply'}")
         if self.frame.offset:
-            print(
-                f"Float32 cannot hold this scene's coordinates; add {self.frame.offset} to the PLY's positions."
-            )
+            print(f"Float32 cannot hold these coordinates; add {self.frame.offset} to the PLY's positions.")
         if trainer.options.linear_light:
             print("The PLY holds linear colours. Viewers that expect sRGB will draw it darker.")
         return TrainResult(self.folder, metrics)
@@ -165,7 +163,10 @@ class _Run:
 
 @contextmanager
 def _stop_requests() -> Iterator[threading.Event]:
-    """Turns Ctrl-C and SIGTERM into a flag, so that a step is never cut in half. A second signal acts as usual."""
+    """Turns Ctrl-C and SIGTERM into a flag, so that a step is never cut in half.
+
+    A second signal acts as usual.
+    """
     stop = threading.Event()
     in_main_thread = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()

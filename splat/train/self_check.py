@@ -1,4 +1,7 @@
-"""A small fixed scene, and what the float64 reference makes of it. `splat doctor` compares a device with that."""
+"""A small fixed scene, and what the float64 reference makes of it.
+
+`splat doctor` compares a device with that.
+"""
 
 import numpy as np
 import torch

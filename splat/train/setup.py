@@ -80,7 +80,7 @@ def _with_scene(options: TrainOptions, scene: Scene | None) -> tuple[TrainOption
             or (options.camera, options.distortion) != ("auto", "auto")
         ):
             raise UserError(
-                "a loaded scene is trained as it is; give data, downscale, camera and distortion to load_scene"
+                "a loaded scene trains as it is; give data, downscale, camera and distortion to load_scene"
             )
         return replace(options, downscale=1.0), scene
 
@@ -126,14 +126,16 @@ def _summary(
     )
     lines = {
         "Scene": options.data or "built in",
-        "Photos": f"{len(dataset.train)} to train on, {len(dataset.test)} held out, downscale={options.downscale:g}",
+        "Photos": f"{len(dataset.train)} to train on, {len(dataset.test)} held out, "
+        f"downscale={options.downscale:g}",
         "Lenses": "; ".join(lens_lines),
         "Points": f"{points:,}",
-        "Preset": f"{options.preset}{' (chosen for this device)' * automatic}: {options.steps:,} steps, up to "
-        f"{options.max_splats:,} {options.primitive} splats, SH {options.sh_degree}, densify={options.densify.strategy}",
+        "Preset": f"{options.preset}{' (chosen for this device)' * automatic}: {options.steps:,} steps",
+        "Splats": f"up to {options.max_splats:,}, {options.primitive}, SH {options.sh_degree}, "
+        f"densify={options.densify.strategy}, precision={options.precision}",
         "Device": f"{device} ({hardware})",
-        "Memory": f"about {needs.total(options.max_splats or 0) / 2**30:.2f} GiB of the {available / 2**30:.1f} GiB free; "
-        f"a splat holds {needs.state_per_splat} bytes at precision={options.precision}",
+        "Memory": f"about {needs.total(options.max_splats or 0) / 2**30:.2f} GiB of the "
+        f"{available / 2**30:.1f} GiB free; a splat holds {needs.state_per_splat} bytes",
     }
     return "\n".join(
         [*(f"{label:8}{text}" for label, text in lines.items()), *(f"{'Note':8}{note}" for note in notes)]

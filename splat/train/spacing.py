@@ -23,15 +23,15 @@ def knn_spacing(points: Tensor) -> Tensor:
 def hash_knn_spacing(points: Tensor) -> Tensor:
     """KNN's spacing, held near that of a wider neighbourhood.
 
-    Three neighbours say nothing in a clump or around a stray point. The wider count sees past both: it takes a
-    clump as one point, and reaches from a stray point to the surface beside it.
+    Three neighbours say nothing in a clump or around a stray point. The wider count sees past both: it takes
+    a clump as one point, and reaches from a stray point to the surface beside it.
     """
     wide = wide_spacing(points)
     return knn_spacing(points).clamp(LOWEST * wide, HIGHEST * wide)
 
 
 def wide_spacing(points: Tensor) -> Tensor:
-    """Scatters the points into a hash grid, and reads each one's features back as its density at every scale."""
+    """Scatters the points into a hash grid, and reads their features back as densities at every scale."""
     side = 2 * min(max(points.abs().max().item(), 1.0), MAX_REACH)
     levels = math.ceil(math.log2(side / FINEST_CELL))
     log2_size = min(max((32 * len(points)).bit_length(), 12), 22)

@@ -16,7 +16,7 @@ from splat.ops.table import Table
 
 
 class Renderer:
-    """Unlike `rasterize`, it takes splats as the kernels store them, and keeps its buffers from frame to frame."""
+    """Unlike `rasterize`, it takes splats as the kernels store them, and keeps its buffers."""
 
     def __init__(self, table: Table, primitive: str, linear_light: bool, device: torch.device) -> None:
         self._table = table.to(device)

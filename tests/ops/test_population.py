@@ -51,7 +51,7 @@ def test_noise_is_the_covariance_times_a_standard_normal(backend):
     table, workspace = Table.from_splats(splats.to(backend.device)), backend.workspace()
     views = Views.upload([camera, moved(camera, (0, 0, 5, 0, 0, 0))], backend.device)
     before = table.core.clone()
-    perturb(workspace, project(workspace, PLAIN, table, views), strength, random_key(7))
+    perturb(workspace, table, project(workspace, PLAIN, table, views).visible, strength, random_key(7))
 
     assert torch.equal(table.core[:, 3:], before[:, 3:])
     shifts = unbundle(table.core - before, table.count)[:, MEAN].cpu().double()
@@ -63,3 +63,13 @@ def test_noise_is_the_covariance_times_a_standard_normal(backend):
     normals = (torch.linalg.solve(covariances, shifts) / gains[:, None])[seen]
     assert (normals.T.cov() - torch.eye(3)).abs().max() < 0.05  # four standard errors
     assert all(stats.kstest(column, "norm").pvalue > 0.001 for column in normals.T)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int16], ids=str)
+def test_gather_copies_codes(backend, dtype):
+    codes = torch.randint(-30_000, 30_000, (70, 5), generator=generator(0)).to(dtype)
+    sources = torch.randint(-1, 70, (100,), generator=generator(1))
+    gathered = gather_splats(
+        backend.workspace(), bundle(codes).to(backend.device), sources.to(backend.device)
+    )
+    assert torch.equal(gathered.cpu(), bundle(codes[sources] * (sources >= 0)[:, None]))

@@ -9,8 +9,9 @@ from splat.backend.variant import Variant
 from splat.errors import UserError
 from splat.lens import LENSES
 from splat.ops.cameras import Views
-from splat.ops.project import project, project_backward
+from splat.ops.project import Gradients, project, project_backward
 from splat.ops.table import Table
+from splat.train.population import Population
 from tests import reference
 from tests.ops.conformance import GRADIENT_TOLERANCE, IMAGE_TOLERANCE, conditioning
 from tests.ops.measure import assert_near, assert_rows_near, assert_small
@@ -45,7 +46,8 @@ def assert_views_conform(backend, variant, table, cameras, expected, active_degr
     )
     for image, view in zip(images, expected.views, strict=True):
         assert_near("color", image[~view.fragile], view.color[~view.fragile], IMAGE_TOLERANCE)
-    core, sh, twists = project_backward(workspace, projection, row_gradients)
+    core, sh, *_ = sums = Gradients.zeros(workspace, variant, table)
+    twists = project_backward(workspace, projection, row_gradients, sums, Population.of(table).scores)
     gradient, fields = read_columns(core, sh, table.count), expected.gradient.shape[1]
     assert_columns_near(
         "batch gradient", gradient[:, :fields], expected.gradient, conditioning(variant, expected.views)

@@ -10,7 +10,15 @@ from splat.backend.variant import Variant
 from splat.errors import UserError
 from splat.ops.rasterize import rasterize
 from tests import reference
-from tests.ops.conformance import BACKGROUND, assert_conforms, draw, gradients, image_names, leaves
+from tests.ops.conformance import (
+    BACKGROUND,
+    assert_conforms,
+    draw,
+    gradients,
+    image_names,
+    leaves,
+    random_weights,
+)
 from tests.ops.measure import assert_near, assert_rows_near
 from tests.ops.scenes import (
     TENSORS,
@@ -26,6 +34,7 @@ from tests.ops.scenes import (
     uniform,
 )
 from tests.ops.variants import EXTREMES, PANORAMA, PLAIN, each
+from tests.reference.rules import to_linear, to_srgb
 
 
 @pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
@@ -230,3 +239,18 @@ def test_mistakes_are_refused(options, message):
     camera = make_camera()
     with pytest.raises(UserError, match=message):
         rasterize(make_splats(camera), camera, **options)
+
+
+@pytest.mark.core
+def test_linear_light_is_blended_and_then_encoded(backend):
+    camera = camera_for(PLAIN)
+    exact = leaves(make_splats(camera), torch.float64)
+    rounded = leaves(replace(exact, linear_light=True), backend.device, torch.float32)
+    background = to_linear(torch.tensor(BACKGROUND, dtype=torch.float64)).tolist()
+    expected = reference.render(exact, camera, background=background)
+    weights, solid = random_weights(expected, PLAIN)["color"], ~expected.fragile
+    image, truth = rasterize(rounded, camera, background=BACKGROUND).color.cpu(), to_srgb(expected.color)
+    assert_near("linear light", image[solid], truth[solid], 1e-4)
+    found = gradients((image * weights).sum(), [rounded.means, rounded.sh])
+    for pair in zip(found, gradients((truth * weights).sum(), [exact.means, exact.sh]), strict=True):
+        assert_rows_near("linear-light gradient", *pair, 3e-3)

@@ -2,8 +2,9 @@
 
 import torch
 
-from splat.ops.step import Moments, Penalties, Rates, step
+from splat.ops.step import Rates, Settings, step
 from splat.ops.table import Table, unbundle
+from splat.train.population import Population
 from tests import reference
 from tests.ops.conformance import GRADIENT_TOLERANCE, conditioning, gradients
 from tests.ops.measure import assert_near, assert_rows_near
@@ -21,22 +22,31 @@ from tests.reference.adam import BETA1, BETA2
 from tests.reference.lenses import jacobian
 
 RATES = Rates(0.01, 0.02, 0.03, 0.05, 0.04, 0.007)
-PENALTIES = Penalties(opacity=30, scale=50)  # large enough to show beside the images' gradients
+SETTINGS = Settings(
+    RATES, opacity_penalty=30, scale_penalty=50
+)  # large enough to show beside the images' gradients
 
 
-def read_state(table, moments):
+def read_state(population):
     """Values, first moments and second moments as (N, fields); step counts (N,); scores (N, 2)."""
-    both = read_columns(moments.core_moments, moments.sh_moments, table.count)
-    steps, scores = (
-        unbundle(tensor, table.count).to("cpu", copy=True) for tensor in (moments.steps, moments.scores)
+    table, moments, count = population.table, population.moments, len(population)
+    pairs = (
+        (table.core, table.sh),
+        (moments.core_first, moments.sh_first),
+        (moments.core_second, moments.sh_second),
     )
-    return read_columns(table.core, table.sh, table.count), both[:, 0::2], both[:, 1::2], steps[:, 0], scores
+    steps, scores = (
+        unbundle(tensor, count).to("cpu", copy=True) for tensor in (moments.steps, population.scores)
+    )
+    return *(read_columns(*pair, count) for pair in pairs), steps[:, 0], scores
 
 
 def penalty_gradient(values):
     values = values.double().requires_grad_()
     opacities, scales = values[:, COLUMNS["opacity_logits"]].sigmoid(), values[:, COLUMNS["log_scales"]].exp()
-    return gradients(PENALTIES.opacity * opacities.mean() + PENALTIES.scale * scales.mean(), [values])[0]
+    return gradients(
+        SETTINGS.opacity_penalty * opacities.mean() + SETTINGS.scale_penalty * scales.mean(), [values]
+    )[0]
 
 
 def view_scores(variant, splats, camera, view, loss):
@@ -55,16 +65,17 @@ def view_scores(variant, splats, camera, view, loss):
     return scores
 
 
-def assert_step_conforms(workspace, variant, table, moments, cameras, seed):
+def assert_step_conforms(workspace, variant, population, cameras, seed):
     """The reference starts from the kernel's state, because Adam would amplify any drift between them."""
+    table = population.table
     splats = table.to_splats(variant.primitive).to("cpu")
     expected = run_reference(splats, cameras, variant, seed=seed)
-    before = values, first, second, steps, scores = read_state(table, moments)
+    before = values, first, second, steps, scores = read_state(population)
     projection, _, row_gradients = run_views(
         workspace, variant, table, cameras, expected.weights, expected.error_maps
     )
-    twists = step(workspace, projection, row_gradients, moments, RATES, PENALTIES)
-    after = new_values, new_first, new_second, new_steps, new_scores = read_state(table, moments)
+    twists = step(workspace, projection, row_gradients, population.moments, SETTINGS, population.scores)
+    after = new_values, new_first, new_second, new_steps, new_scores = read_state(population)
 
     in_view = visible_splats(projection)
     seen = in_view.any(0)
@@ -108,33 +119,36 @@ def test_steps(backend, variant):
     camera = camera_for(variant, 41, 27)
     aside = moved(camera_for(variant, 23, 33), (0.2, 0, 0.1, 0, 0.6, 0))
     table = Table.from_splats(make_splats(camera, variant.primitive, variant.sh_degree).to(backend.device))
-    moments, workspace = Moments.zeros(table), backend.workspace()
+    population, workspace = Population.of(table), backend.workspace()
     for seed, cameras in enumerate([[camera], [aside, camera], [aside]]):
-        assert_step_conforms(workspace, variant, table, moments, cameras, seed)
-    assert {0, 3} <= set(read_state(table, moments)[3].tolist())
+        assert_step_conforms(workspace, variant, population, cameras, seed)
+    assert {0, 3} <= set(read_state(population)[3].tolist())
 
 
 def test_late_steps(backend):
     camera, rng = camera_for(PLAIN), generator(0)
     table = Table.from_splats(make_splats(camera).to(backend.device))
-    moments = Moments.zeros(table)
+    population = Population.of(table)
+    moments = population.moments
     moments.steps.copy_((10 ** (6 * torch.rand(moments.steps.shape, generator=rng))).round())
-    for tensor in (moments.core_moments, moments.sh_moments):
+    for tensor in (moments.core_first, moments.core_second, moments.sh_first, moments.sh_second):
         tensor.copy_(1e-3 * torch.rand(tensor.shape, generator=rng))
-    assert_step_conforms(backend.workspace(), PLAIN, table, moments, [camera], 0)
+    assert_step_conforms(backend.workspace(), PLAIN, population, [camera], 0)
 
 
 def test_inactive_bands_stay_as_they_are(backend):
     camera = camera_for(FISHEYE)
     splats, workspace = make_splats(camera, "mip", 4), backend.workspace()
     table, expected = Table.from_splats(splats.to(backend.device)), run_reference(splats, [camera], FISHEYE)
-    moments = Moments.zeros(table)
-    moments.sh_moments.fill_(1)
-    before = read_state(table, moments)
+    population = Population.of(table)
+    moments = population.moments
+    moments.sh_first.fill_(1)
+    moments.sh_second.fill_(1)
+    before = read_state(population)
     projection, _, row_gradients = run_views(
         workspace, FISHEYE, table, [camera], expected.weights, expected.error_maps, 2
     )
-    step(workspace, projection, row_gradients, moments, RATES, PENALTIES)
+    step(workspace, projection, row_gradients, population.moments, SETTINGS, population.scores)
     active = 14 + 3 * 8
-    for old, new in zip(before[:3], read_state(table, moments), strict=False):
+    for old, new in zip(before[:3], read_state(population), strict=False):
         assert (old != new).any(0).tolist() == [field < active for field in range(old.shape[1])]

@@ -34,3 +34,16 @@ def test_a_baked_filter_draws_the_same():
     expected = reference.render(splats, camera, filter_variance=variance)
     solid = ~expected.fragile
     assert_near("baked filter", reference.render(baked, camera).color[solid], expected.color[solid], 2e-6)
+
+
+@pytest.mark.parametrize("sh_degree", [0, 3])
+def test_a_light_table_decodes_in_parts_to_nearly_the_same_splats(sh_degree):
+    splats = make_splats(make_camera(), sh_degree=sh_degree)
+    splats.sh[:5, 1:] = 0
+    light = Table.from_splats(splats).quantised()
+    parts = [part.to_splats() for part in light.parts(64)]
+    assert (light.sh.dtype, len(parts)) == (torch.int16, 3)
+    assert torch.equal(torch.cat([part.means for part in parts]), splats.means)
+    sh = torch.cat([part.sh for part in parts])
+    torch.testing.assert_close(sh, splats.sh, rtol=0, atol=1 / 32767)
+    assert not sh[:5, 1:].any()

@@ -9,7 +9,7 @@ from splat.ops.cameras import Views
 from splat.ops.loss import compare
 from splat.ops.population import perturb
 from splat.ops.project import project
-from splat.ops.step import Moments, Penalties, Rates, step
+from splat.ops.step import Moments, Rates, Settings, step
 from splat.ops.table import Table
 from tests.ops.scenes import camera_for, generator, points_in_view, splats_at
 from tests.ops.variants import CORE, each
@@ -23,6 +23,7 @@ def train(backend, variant):
         splats_at(camera, points, rng, variant.primitive, variant.sh_degree, (0.003, 0.03), (0.01, 0.5))
     )
     photo = torch.randint(256, (3, 133, 171), generator=rng, dtype=torch.uint8)
+    scores = table.core.new_zeros(table.bundles, 2, 32)
     workspace, view, moments = (
         backend.workspace(),
         Views.upload([camera], backend.device),
@@ -36,10 +37,12 @@ def train(backend, variant):
         blend_backward(
             workspace, canvas, Planes(loss.gradient, *canvas.planes[1:]), loss.error_map, row_gradients
         )
-        twists = step(workspace, projection, row_gradients, moments, Rates(*[0.01] * 6), Penalties(1, 1))
-        perturb(workspace, projection, 1, key)
+        twists = step(
+            workspace, projection, row_gradients, moments, Settings(Rates(*[0.01] * 6), 1, 1), scores
+        )
+        perturb(workspace, table, projection.visible, 1, key)
     assert len(row_gradients) > 2 * 4096
-    made = table.core, table.sh, *vars(moments).values(), *canvas.planes, *loss, twists
+    made = table.core, table.sh, *vars(moments).values(), scores, *canvas.planes, *loss, twists
     return [tensor for tensor in made if tensor is not None]
 
 

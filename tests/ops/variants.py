@@ -1,5 +1,6 @@
 """The variants under test. Tests share them, and so share their builds."""
 
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -17,6 +18,16 @@ FISHEYE = Variant("mip", 4, "fisheye", "thin_prism", True, True, "depth", "sum",
 EXTREMES = (PLAIN, PANORAMA, FISHEYE)
 # Between them, these use every SIMD function and every collective of a warp.
 CORE = (PLAIN, PANORAMA)
+LIGHT = replace(PLAIN, linear_light=True, precision="light", scale_agnostic=True, trust_region=True)
+OPTIMIZER_AXES = (
+    "primitive",
+    "sh_degree",
+    "camera",
+    "pose_gradient",
+    "precision",
+    "scale_agnostic",
+    "trust_region",
+)
 
 
 @cache
@@ -24,8 +35,13 @@ def covering(strength):
     return cover(Variant, AXES, strength, given=EXTREMES)
 
 
+@cache
+def covering_optimizers(strength):
+    return cover(Variant, OPTIMIZER_AXES, strength, given=(PLAIN, LIGHT))
+
+
 def parameters(variants, core):
-    marks = {variant: [pytest.mark.core] * (core and variant in CORE) for variant in variants}
+    marks = {variant: [pytest.mark.core] * (core and variant in (*CORE, LIGHT)) for variant in variants}
     return [pytest.param(variant, id=label(variant), marks=marks[variant]) for variant in variants]
 
 

@@ -8,7 +8,7 @@ import torch
 import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from splat import load_scene, train
+from splat import load_scene, rasterize, train
 from splat.errors import UserError
 from splat.train.checkpoint import checkpoints_of, load_checkpoint, load_model
 from splat.train.photos import PhotoStore
@@ -115,6 +115,35 @@ def test_a_crashed_run_resumes_bit_for_bit(run, small_folder, tmp_path, monkeypa
     assert [event.step for event in events(tmp_path).Scalars("loss/total")] == list(range(5, 91, 5))
 
 
+def test_light_precision_resumes_bit_for_bit_and_exports_what_it_scored(
+    run, small_folder, tmp_path, monkeypatch
+):
+    keys = {"data": small_folder, "precision": "light", **KEYS}
+    whole = train(output=tmp_path / "whole", **keys)
+    assert whole.metrics["psnr"] == pytest.approx(reference_scores(small_folder, whole.output)[0], abs=2e-3)
+    assert whole.metrics["psnr"] == pytest.approx(
+        json.loads((run / "metrics.json").read_text())["psnr"], abs=0.2
+    )
+    stop_at(monkeypatch, 37, lambda: os.kill(os.getpid(), signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        train(output=tmp_path / "broken", **keys)
+    assert sum(tensor.nbytes for tensor in load_checkpoint(whole.output).population.tensors()) <= 330 * 1500
+    assert torch.equal(train(resume=tmp_path / "broken").splats.sh, whole.splats.sh)
+
+
+def test_a_run_in_linear_light_is_drawn_as_it_was_scored(small_folder, tmp_path):
+    rules = {"scale_agnostic": True, "trust_region": True}
+    result = train(data=small_folder, output=tmp_path, linear_light=True, optimizer=rules, **KEYS)
+    pairs = (
+        (rasterize(result.splats, v.camera).color, v.load().pixels)
+        for v in load_scene(small_folder).views[::8]
+    )
+    scores = [reference.psnr(image.permute(2, 0, 1).clamp(0, 1), photo / 255) for image, photo in pairs]
+    assert result.splats.linear_light
+    assert result.metrics["psnr"] == pytest.approx(float(sum(scores)) / 2, abs=2e-3)
+    assert result.metrics["psnr"] > events(tmp_path).Scalars("held_out/psnr")[0].value + 2
+
+
 def test_more_steps_go_on_in_a_new_folder(run, tmp_path):
     before = (run / "splats.ply").read_bytes()
     longer = train(resume=checkpoints_of(run)[-1], output=tmp_path, steps=150)
@@ -139,7 +168,7 @@ def test_resuming_refuses_what_contradicts_the_checkpoint(run, keys, message):
 def test_a_checkpoint_holds_plain_values_and_its_cameras(run):
     assert torch.load(checkpoints_of(run)[-1], weights_only=True)["format_version"] == 1
     model = load_model(run)
-    assert (len(model.splats), len(model.cameras), model.test_names) == (1500, 16, ("000.png", "008.png"))
+    assert (model.table.count, len(model.cameras), model.test_names) == (1500, 16, ("000.png", "008.png"))
 
 
 def test_a_damaged_or_newer_checkpoint_says_what_it_is(run, tmp_path):

@@ -2,7 +2,6 @@ import pytest
 import torch
 
 from splat.splats import Splats
-
 from splat.train.self_check import (
     CAMERA,
     KNOWN_GOOD,

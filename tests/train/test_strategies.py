@@ -4,7 +4,6 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from splat.ops.step import Moments
 from splat.ops.table import Table, bundle, unbundle
 from splat.splats import Splats
 from splat.train.population import Population
@@ -13,7 +12,6 @@ from splat.train.strategies import STRATEGIES
 from splat.train.strategies.error import SPREAD
 
 STEP = 1800  # where growth ends, so the count goes straight to the cap
-pytestmark = pytest.mark.conformance
 
 
 def random_splats(count):
@@ -27,9 +25,9 @@ def random_splats(count):
 def densified(backend, name, splats, scores, max_splats, step=STEP):
     """The new splats, each one's parent, and each one's Adam step count, which starts as 5."""
     table = Table.from_splats(splats.to(backend.device))
-    population = Population(table, Moments.zeros(table))
+    population = Population.of(table)
     population.moments.steps.fill_(5)
-    population.moments.scores.copy_(bundle(torch.stack([2 * scores, torch.full_like(scores, 2)], 1)))
+    population.scores.copy_(bundle(torch.stack([2 * scores, torch.full_like(scores, 2)], 1)))
     STRATEGIES[name](backend.workspace(), Schedule(3000), max_splats, 0).densify(population, step)
     after = population.table.to_splats().to("cpu")
     return after, after.sh[:, 3, 0].long(), unbundle(population.moments.steps, len(after))[:, 0].cpu()

@@ -28,7 +28,6 @@ def trained(scene, **keys):
     return torch.tensor(losses, device="cpu"), evaluate(trainer, trainer.dataset.test).psnr, trainer
 
 
-@pytest.mark.conformance
 @pytest.mark.parametrize(
     "keys",
     [{}, {"primitive": "3dgut", "densify": "mcmc", "ray_distortion": "depth", "loss.median": 0.01}],
@@ -47,11 +46,26 @@ def test_a_short_run_tracks_the_cpus(backend, small_scene, keys, monkeypatch):
     assert len(trainer.population) == 600
 
 
+@pytest.mark.parametrize("precision", ["full", "light"])
+def test_batches_of_mixed_sizes_and_lenses_train(backend, mixed_scene, precision):
+    keys = {"device": str(backend.device), "batch": 3, "steps": 16, "precision": precision}
+    trainer = trainer_for(few_points(mixed_scene), **keys)
+    before = evaluate(trainer, trainer.dataset.train).psnr
+    lenses_per_step = {
+        len({trainer.variants[photo] for photo in trainer.dataset.choose(step)}) for step in range(16)
+    }
+    assert lenses_per_step == {1, 2}  # so both the fused step and the passes run
+    for _ in range(16):
+        trainer.step()
+    assert evaluate(trainer, trainer.dataset.train).psnr > before + 2
+
+
 class HostReads(TorchFunctionMode):
     """Counts the torch calls that wait for a GPU."""
 
-    READS = frozenset(
-        "item tolist numpy cpu __bool__ __int__ __float__ __index__ nonzero masked_select unique bincount".split()
+    READS = (
+        *("item", "tolist", "numpy", "cpu", "__bool__", "__int__", "__float__", "__index__"),
+        *("nonzero", "masked_select", "unique", "bincount"),
     )
     count = 0
 
@@ -68,7 +82,6 @@ class HostReads(TorchFunctionMode):
         return function(*args, **kwargs)
 
 
-@pytest.mark.conformance
 @pytest.mark.parametrize("keys", [{}, {"primitive": "mip", "densify": "mcmc"}], ids=["error", "mcmc"])
 def test_a_step_synchronises_once_even_when_it_densifies(backend, small_scene, keys):
     trainer = trainer_for(few_points(small_scene), device=str(backend.device), **keys)

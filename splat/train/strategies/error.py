@@ -29,7 +29,8 @@ class ErrorDriven(Strategy):
             descending=True, stable=True
         )
 
-        # Going round the living in that order keeps each, and then fills the spare places with the first again.
+        # Going round the living in that order keeps each, and then fills the spare places with the first
+        # again.
         places = torch.arange(self._next_count(len(population), step), device=ranking.device)
         _split(population, population.resample(self.workspace, ranking[places % alive.sum().clamp(min=1)]))
 

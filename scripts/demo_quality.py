@@ -1,0 +1,93 @@
+"""Quality runs that need ground truth, which the ray-traced demo scene has. Prints Markdown tables.
+
+python scripts/demo_quality.py lenses     each lens, and the same photos with their distortion ignored
+python scripts/demo_quality.py primitives each primitive at a quarter of its training size, and its depth
+"""
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import redirect_stdout
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from splat import Camera, Splats, rasterize, train
+from splat.demo import demo_cameras, demo_scene, trace
+from splat.lens import LENSES
+from splat.scene import Scene
+from splat.splats import PRIMITIVES
+
+BUDGET = {"steps": 1000, "max_splats": 30_000}
+PINHOLE = Camera(256, 192, 200, 200, 128, 96)
+# Each moves the corners by ten pixels or more.
+COEFFICIENTS = {
+    "none": (),
+    "opencv": (0.15, 0.02, 0.01, -0.01),
+    "thin_prism": (0.15, 0.02, -0.01, 0.002, 0.01, -0.01, 0.01, 0.01),
+    "rational": (-0.05, 0.02, 0.0, 0.12, 0.01, 0.0, 0.01, -0.01),
+}
+
+
+def lens(model: str, distortion: str) -> Camera:
+    """All have about the same pixels per degree, so that they see the same detail."""
+    if model == "equirectangular":
+        return Camera.equirectangular(1024, 512)
+    base = PINHOLE if model == "pinhole" else Camera(384, 288, 180, 180, 192, 144)
+    return replace(base, model=model, distortion=distortion, coefficients=COEFFICIENTS[distortion])
+
+
+def trained(scene: Scene, **keys: Any) -> tuple[Splats, float]:
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
+        result = train(scene, output=folder, **BUDGET, **keys)
+        return result.splats, result.metrics["psnr"]
+
+
+def psnr(pairs: Iterable[tuple[torch.Tensor, torch.Tensor]]) -> float:
+    errors = torch.stack([(image.clamp(0, 1) - truth).square().mean() for image, truth in pairs])
+    return -10 * errors.log10().mean().item()
+
+
+def lenses() -> Iterator[list[str]]:
+    yield ["Camera", "Distortion", "Held-out PSNR", "With distortion ignored"]
+    for model, distortion in LENSES:
+        scene, ignored = demo_scene(demo_cameras(24, lens(model, distortion))), ""
+        if distortion != "none":
+            views = (
+                replace(v, camera=replace(v.camera, distortion="none", coefficients=())) for v in scene.views
+            )
+            ignored = f"{trained(replace(scene, views=tuple(views)))[1]:.1f}"
+        yield [model, distortion, f"{trained(scene)[1]:.1f}", ignored]
+
+
+def primitives() -> Iterator[list[str]]:
+    yield ["Primitive", "Held-out PSNR", "At a quarter of the size", "Depth error", "Median depth error"]
+    scene = demo_scene(demo_cameras(24, PINHOLE))
+    cameras = [view.camera for view in scene.views[::8]]
+    small = [camera.resized(camera.width // 4, camera.height // 4) for camera in cameras]
+    depths = torch.stack([trace(camera, samples=1)[1] for camera in cameras])
+    for primitive in PRIMITIVES:
+        splats, full = trained(scene, primitive=primitive)
+        quarter = psnr((rasterize(splats, camera).color, trace(camera, samples=8)[0]) for camera in small)
+        renders = [rasterize(splats, camera, depth=True, median_depth=True) for camera in cameras]
+        found = (
+            torch.stack([getattr(render, name) for render in renders]) for name in ("depth", "median_depth")
+        )
+        errors = (f"{(depth / depths - 1).abs().median():.1%}" for depth in found)
+        yield [primitive, f"{full:.1f}", f"{quarter:.1f}", *errors]
+
+
+def main() -> None:
+    tables = {"lenses": lenses, "primitives": primitives}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("table", choices=tables)
+    for index, row in enumerate(tables[parser.parse_args().table]()):
+        print(f"| {' | '.join(row)} |" + f"\n{'|---' * len(row)}|" * (index == 0), flush=True)
+
+
+if __name__ == "__main__":
+    main()
