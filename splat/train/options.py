@@ -114,7 +114,7 @@ class Loss(Section):
 @dataclass
 class Optimizer(Section):
     fused: bool = True  # no gradient buffer, in steps whose views share a lens
-    scale_agnostic: bool = False  # means move in proportion to their distance from the camera
+    scale_agnostic: bool = True  # means move in proportion to their distance from the camera
     trust_region: bool = False  # for colours in linear light
 
 
