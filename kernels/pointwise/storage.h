@@ -9,7 +9,7 @@
 
 namespace splat {
 
-constexpr bool kQuantised = kPrecision == PrecisionAxis::kLight;
+constexpr bool kQuantised = kLight;
 using Fine = Conditional<kQuantised, i16, float>;
 using Coarse = Conditional<kQuantised, i8, float>;
 using FineRatio = Conditional<kQuantised, u16, float>;
