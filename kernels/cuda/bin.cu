@@ -51,7 +51,7 @@ INLINE void for_each_span(const Candidate* candidates, u32 lines, float width, V
 
 // A thread loads one row. After that the warp shares all work, and each of its stores is 32 consecutive
 // pairs.
-CUDA_KERNEL(emit_pairs, EmitPairs, 256) {
+CUDA_KERNEL(emit_pairs, EmitPairs, 256, 4) {
   __shared__ Candidate all_candidates[kWarps][kWarp];
   __shared__ u32 totals[kWarps], block_start;
   const int ticket = take_ticket(p.state + 1), index = ticket * blockDim.x + threadIdx.x;
@@ -67,11 +67,13 @@ CUDA_KERNEL(emit_pairs, EmitPairs, 256) {
   u32 count = 0;
   for_each_span(candidates, lines, p.width, [&](const Candidate&, int, Cells span) { count += span.count; });
   const u32 before = block_exclusive_scan(count, totals);
-  if (threadIdx.x == blockDim.x - 1) {
-    const LookBack look_back{p.state + 2, 1, ticket};
-    look_back.publish(before + count);
-    block_start = look_back.resolve(before + count);
-    if (ticket == p.blocks - 1) p.state[0] = min(static_cast<int>(block_start + before + count), p.capacity);
+  if (warp_id() == kWarps - 1) {
+    const u32 in_block = shuffle(before + count, kWarp - 1);
+    const u32 earlier = LookBack{p.state + 2, 1, ticket}.scan_by_warp(in_block);
+    if (lane_id() == 0) {
+      block_start = earlier;
+      if (ticket == p.blocks - 1) p.state[0] = min(static_cast<int>(earlier + in_block), p.capacity);
+    }
   }
   __syncthreads();
 
@@ -102,7 +104,7 @@ struct FindRanges {
 };
 
 // A thread compares four pairs with their neighbours.
-CUDA_KERNEL(find_ranges, FindRanges, 256) {
+CUDA_KERNEL(find_ranges, FindRanges, 256, 4) {
   const int count = *p.length;
   UNROLL for (int i = 0; i < 4; ++i) {
     const int pair = (blockIdx.x * 4 + i) * blockDim.x + threadIdx.x;

@@ -12,6 +12,11 @@ namespace splat {
 constexpr int kBlockWidth = 8, kBlockHeight = 4, kBlocks = 4, kWarpsPerTile = 2;
 static_assert(kTileWidth == 2 * kBlockWidth && kTileHeight == kWarpsPerTile * 2 * kBlockHeight);
 
+// A splat is one chain of dependent instructions, so only other warps hide its latency. The plain variants
+// fit 64 and 80 registers; rays need up to 128, and the depth outputs more.
+constexpr int kForwardResident = kUsesDepth ? 4 : kPerRay ? 8 : 16;
+constexpr int kBackwardResident = kUsesDepth ? 4 : kPerRay ? 8 : 12;
+
 struct HalfTile {
   int left, top;  // px
 
@@ -78,7 +83,7 @@ struct BlendForward {
   Canvas canvas;
 };
 
-CUDA_KERNEL(blend_forward, BlendForward, 64) {
+CUDA_KERNEL(blend_forward, BlendForward, 64, kForwardResident) {
   const HalfTile half(p.canvas);
   Composite pixels[kBlocks];
   UNROLL for (int block = 0; block < kBlocks; ++block) pixels[block].begin(p.canvas,
@@ -98,7 +103,7 @@ struct BlendBackward {
   CanvasGradient gradient;
 };
 
-CUDA_KERNEL(blend_backward, BlendBackward, 64) {
+CUDA_KERNEL(blend_backward, BlendBackward, 64, kBackwardResident) {
   const HalfTile half(p.canvas);
   CompositeGradient pixels[kBlocks];
   UNROLL for (int block = 0; block < kBlocks; ++block) {

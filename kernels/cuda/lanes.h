@@ -67,13 +67,17 @@ struct Lanes {
 
 }  // namespace splat
 
+// Two blocks leave a thread all 255 registers. Small kernels take few anyway, and the large ones hide latency
+// by keeping dozens of loads in flight, not by occupancy.
+#define POINTWISE_KERNEL(name, Params) CUDA_KERNEL(name, Params, 128, 2)
+
 #define ITEM_KERNEL(name, Params)                   \
-  CUDA_KERNEL(name, Params, 128) {                  \
+  POINTWISE_KERNEL(name, Params) {                  \
     if (thread_id() < p.count) run(p, thread_id()); \
   }
 
 #define LANES_KERNEL(name, Params)                                                \
-  CUDA_KERNEL(name, Params, 128) {                                                \
+  POINTWISE_KERNEL(name, Params) {                                                \
     const i64 bundle = thread_id() / kBundle;                                     \
     if (bundle * kBundle < p.count) run(p, Lanes{bundle, thread_id() < p.count}); \
   }

@@ -28,13 +28,33 @@ struct LookBack {
   INLINE u32 resolve(u32 own) const {
     u32 before = 0;
     for (int block = ticket - 1; block >= 0; --block) {
-      u32 word;
-      while ((word = words[block * stride]) == 0) __nanosleep(20);
+      const u32 word = wait_for(block);
       before += word & kSumBits;
       if (word & kPrefixSum) break;
     }
     words[ticket * stride] = (before + own) | kPrefixSum;
     return before;
+  }
+
+  // `publish` and `resolve` by a whole warp, for a block with just one sum. Each step back is a round trip to
+  // L2 while the rest of the block idles, and here it covers 32 blocks.
+  INLINE u32 scan_by_warp(u32 own) const {
+    if (lane_id() == 0) publish(own);
+    u32 share = 0, prefixes = 0;
+    for (int block = ticket - 1 - lane_id(); !prefixes; block -= kWarp) {
+      const u32 word = block < 0 ? kPrefixSum : wait_for(block);
+      prefixes = ballot(word & kPrefixSum);
+      if (!(prefixes & lanes_below())) share += word & kSumBits;
+    }
+    const u32 before = warp_sum(share);
+    if (lane_id() == 0) words[ticket * stride] = (before + own) | kPrefixSum;
+    return before;
+  }
+
+  INLINE u32 wait_for(int block) const {
+    u32 word;
+    while ((word = words[block * stride]) == 0) __nanosleep(20);
+    return word;
   }
 };
 

@@ -24,6 +24,12 @@ struct Shared {
     Planes<kSlopes, kMidHeight, kWidth> half_slopes;
     float warp_sums[kThreads / kWarp][2];
   };
+  u32 counted[kInHeight][2];  // a bit for each pixel that is inside the image and the mask
+
+  INLINE bool counts(int x, int y) const {
+    const u32 column = x + 2 * kRadius;
+    return counted[y + 2 * kRadius][column / kWarp] >> column % kWarp & 1;
+  }
 };
 static_assert(sizeof(Shared) <= 48 * 1024);
 
@@ -46,35 +52,78 @@ struct Runs {
   }
 };
 
+// Coordinates count from the block's own first pixel.
 struct Window {
   const Comparison& p;
-  int left, top;  // of the block's own pixels
+  int left, top;
 
-  INLINE i64 index(int x, int y, int channel = 0) const {
-    return (i64{channel} * p.height + top + y) * p.width + left + x;
+  template <class T>
+  INLINE T& at(T* planes, int x, int y, int channel = 0) const {
+    return planes[i64{channel * p.height + top + y} * p.width + left + x];
   }
   INLINE bool inside(int x, int y) const {
     return left + x >= 0 && left + x < p.width && top + y >= 0 && top + y < p.height;
   }
-  INLINE bool counts(int x, int y) const { return inside(x, y) && (!p.mask || p.mask[index(x, y)]); }
-  INLINE float image(int x, int y, int channel) const { return p.image[index(x, y, channel)]; }
-  INLINE float photo(int x, int y, int channel) const { return p.photo[index(x, y, channel)] * (1.f / 255); }
+  // The nearest pixel inside. A branch around each load would make a thread wait for them one by one.
+  template <class T>
+  INLINE T load(const T* planes, int x, int y, int channel = 0) const {
+    // Clamping rows within the channel's own range also stops the compiler from keeping every address in
+    // registers across the channels.
+    const int first = channel * p.height, row = min(max(first + top + y, first), first + p.height - 1);
+    return (planes + min(max(left + x, 0), p.width - 1))[i64{row} * p.width];
+  }
+  INLINE float image(int x, int y, int channel) const { return load(p.image, x, y, channel); }
+  INLINE float photo(int x, int y, int channel) const { return load(p.photo, x, y, channel) * (1.f / 255); }
 };
 
-INLINE void load_pixels(const Window& window, int channel, Shared& shared) {
-  UNROLL for (int first = 0; first < kInWidth * kInHeight; first += kThreads) {
-    const int i = first + threadIdx.x, column = i % kInWidth, row = i / kInWidth;
-    const int x = column - 2 * kRadius, y = row - 2 * kRadius;
-    if (row >= kInHeight) break;
-    const bool counts = window.counts(x, y);
-    shared.pixels[0][row][column] = counts ? window.image(x, y, channel) : 0.f;
-    shared.pixels[1][row][column] = counts ? window.photo(x, y, channel) : 0.f;
+// A thread's share of the pixels that the block reads: every fourth of one column. Two warps cover a row.
+struct Inputs {
+  static constexpr int kColumns = 2 * kWarp, kStride = kThreads / kColumns, kCount = kInHeight / kStride;
+  static_assert(kInWidth <= kColumns && kInHeight % kStride == 0);
+  int column = min(static_cast<int>(threadIdx.x % kColumns), kInWidth - 1), x = column - 2 * kRadius;
+  bool surplus = threadIdx.x % kColumns >= kInWidth;
+
+  INLINE int row(int i) const { return threadIdx.x / kColumns + i * kStride; }
+  INLINE int y(int i) const { return row(i) - 2 * kRadius; }
+};
+
+INLINE void load_mask(const Window& window, Shared& shared) {
+  const Inputs in;
+  bool wanted[Inputs::kCount];
+  UNROLL for (int i = 0; i < in.kCount; ++i) wanted[i] = window.inside(in.x, in.y(i));
+  if (window.p.mask) {
+    UNROLL for (int i = 0; i < in.kCount; ++i) wanted[i] &= window.load(window.p.mask, in.x, in.y(i));
+  }
+  UNROLL for (int i = 0; i < in.kCount; ++i) {
+    const u32 bits = ballot(wanted[i]);
+    if (lane_id() == 0) shared.counted[in.row(i)][warp_id() % 2] = bits;
   }
   __syncthreads();
 }
 
+INLINE void load_pixels(const Window& window, int channel, Shared& shared) {
+  const Inputs in;
+  float image[Inputs::kCount], photo[Inputs::kCount];
+  UNROLL for (int i = 0; i < in.kCount; ++i) {
+    image[i] = window.image(in.x, in.y(i), channel), photo[i] = window.photo(in.x, in.y(i), channel);
+  }
+  if (!in.surplus) {
+    UNROLL for (int i = 0; i < in.kCount; ++i) {
+      const bool counts = shared.counts(in.x, in.y(i));
+      shared.pixels[0][in.row(i)][in.column] = or_zero(counts, image[i]);
+      shared.pixels[1][in.row(i)][in.column] = or_zero(counts, photo[i]);
+    }
+  }
+  __syncthreads();
+}
+
+using Across = Runs<kMidHeight, kMidWidth, 6>;
+static_assert(kMidWidth % 6 == 0);
+
+INLINE bool is_own(int x, int y) { return x >= 0 && x < kWidth && y >= 0 && y < kHeight; }
+
 // Pixels to slopes. Returns this thread's share of the block's Σ SSIM. A thread has the same pixels in every
-// channel, so it sums their contrast-structure terms in registers, and writes their errors after the last.
+// channel, so it sums their contrast-structure terms in registers.
 INLINE float compare(const Window& window, int channel, Shared& shared, float (&contrast_structure)[6]) {
   using Down = Runs<kInWidth, kMidHeight, 9>;
   Down::for_each([&](int column, int first) {
@@ -90,26 +139,32 @@ INLINE float compare(const Window& window, int channel, Shared& shared, float (&
   });
 
   float ssim = 0.f;
-  Runs<kMidHeight, kMidWidth, 6>::for_each([&](int row, int first) {
-    static_assert(kMidWidth % 6 == 0);
+  Across::for_each([&](int row, int first) {
     blur<kMeans, 6>(
         [&](int i, float* values) {
           UNROLL for (int map = 0; map < kMeans; ++map) values[map] = shared.half_means[map][row][first + i];
         },
         [&](int i, const float* means) {
           const int x = first + i - kRadius, y = row - kRadius;
-          const bool counts = window.counts(x, y);
+          const bool counts = shared.counts(x, y);
           const Similarity similarity(means);
           UNROLL for (int map = 0; map < kSlopes; ++map) shared.slopes[map][row][first + i] =
               or_zero(counts, similarity.slopes[map]);
-          if (x < 0 || x >= kWidth || y < 0 || y >= kHeight) return;
-          ssim += or_zero(counts, similarity.ssim);
+          ssim += or_zero(counts && is_own(x, y), similarity.ssim);
           contrast_structure[i] += similarity.contrast_structure;
-          if (channel == 2 && window.inside(x, y))
-            window.p.error_map[window.index(x, y)] = or_zero(counts, error_of(contrast_structure[i]));
         });
   });
   return ssim;
+}
+
+INLINE void write_errors(const Window& window, const Shared& shared, const float (&contrast_structure)[6]) {
+  Across::for_each([&](int row, int first) {
+    UNROLL for (int i = 0; i < 6; ++i) {
+      const int x = first + i - kRadius, y = row - kRadius;
+      const float error = or_zero(shared.counts(x, y), error_of(contrast_structure[i]));
+      if (is_own(x, y) && window.inside(x, y)) window.at(window.p.error_map, x, y) = error;
+    }
+  });
 }
 
 // Slopes to the gradient. Returns this thread's share of the block's Σ |x - y|.
@@ -127,18 +182,20 @@ INLINE float write_gradient(const Window& window, int channel, Shared& shared) {
 
   float l1 = 0.f;
   Runs<kWidth, kHeight, 3>::for_each([&](int x, int first) {
+    float image[3], photo[3];  // they arrive during the blur
+    UNROLL for (int i = 0; i < 3; ++i) {
+      image[i] = window.image(x, first + i, channel), photo[i] = window.photo(x, first + i, channel);
+    }
     blur<kSlopes, 3>(
         [&](int i, float* values) {
           UNROLL for (int map = 0; map < kSlopes; ++map) values[map] = shared.half_slopes[map][first + i][x];
         },
         [&](int i, const float* slopes) {
           const int y = first + i;
-          if (!window.inside(x, y)) return;
-          const bool counts = window.counts(x, y);
-          const float image = window.image(x, y, channel), photo = window.photo(x, y, channel);
-          l1 += or_zero(counts, abs(image - photo));
-          window.p.gradient[window.index(x, y, channel)] =
-              or_zero(counts, loss_gradient(window.p, image, photo, slopes));
+          const bool counts = shared.counts(x, y);
+          l1 += or_zero(counts, abs(image[i] - photo[i]));
+          const float gradient = or_zero(counts, loss_gradient(window.p, image[i], photo[i], slopes));
+          if (window.inside(x, y)) window.at(window.p.gradient, x, y, channel) = gradient;
         });
   });
   return l1;
@@ -148,10 +205,12 @@ struct Loss {
   Comparison comparison;
 };
 
-CUDA_KERNEL(loss, Loss, 256) {
+// With two resident blocks, one computes while the other waits for pixels or at a barrier.
+CUDA_KERNEL(loss, Loss, 256, 2) {
   __shared__ Shared shared;
   const int block = blockIdx.x, across = ceil_div(p.comparison.width, kWidth);
   const Window window{p.comparison, block % across * kWidth, block / across * kHeight};
+  load_mask(window, shared);
   float l1 = 0.f, ssim = 0.f, contrast_structure[6] = {};
   // As a loop, it keeps every channel-invariant address in a register: 183 of them in place of 80.
   UNROLL for (int channel = 0; channel < 3; ++channel) {
@@ -159,6 +218,7 @@ CUDA_KERNEL(loss, Loss, 256) {
     ssim += compare(window, channel, shared, contrast_structure);
     l1 += write_gradient(window, channel, shared);
   }
+  write_errors(window, shared, contrast_structure);
 
   l1 = warp_sum(l1), ssim = warp_sum(ssim);
   if (lane_id() == 0) shared.warp_sums[warp_id()][0] = l1, shared.warp_sums[warp_id()][1] = ssim;

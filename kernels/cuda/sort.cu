@@ -28,7 +28,7 @@ struct CountDigits {
 };
 
 // A thread counts 16 keys, and then adds up one digit.
-CUDA_KERNEL(count_digits, CountDigits, 256) {
+CUDA_KERNEL(count_digits, CountDigits, 256, 4) {
   __shared__ u32 counts[kKeyBytes][kDigits];
   const int first = blockIdx.x * kPerBlock, count = p.sort.count();
   if (first >= count) return;
@@ -79,7 +79,7 @@ struct SortPass {
 
 // A thread ranks 16 pairs and does the bookkeeping of one digit. The block orders its pairs in shared memory,
 // so that pairs with the same digit leave as one run.
-CUDA_KERNEL(sort_pass, SortPass, 256) {
+CUDA_KERNEL(sort_pass, SortPass, 256, 2) {
   __shared__ u32 warp_counts[kWarps][kDigits], staging[kPerBlock], destinations[kDigits], totals[2][kWarps];
   u32* const state = p.sort.state_of(p.digit_index);
   UNROLL for (int warp = 0; warp < kWarps; ++warp) warp_counts[warp][threadIdx.x] = 0;

@@ -3,9 +3,11 @@
 
 #include "math/platform.h"
 
-// The launcher reads the block size from this declaration.
-#define CUDA_KERNEL(name, Params, threads) \
-  extern "C" __global__ void __launch_bounds__(threads, 1) name(const __grid_constant__ Params p)
+// The launcher reads the block size from this declaration. `resident` blocks must fit one multiprocessor,
+// which leaves a thread 65536 / (threads × resident) registers. Without that number, ptxas spills to fit more
+// blocks. Turing holds at most 1024 threads.
+#define CUDA_KERNEL(name, Params, threads, resident) \
+  extern "C" __global__ void __launch_bounds__(threads, resident) name(const __grid_constant__ Params p)
 
 namespace splat {
 

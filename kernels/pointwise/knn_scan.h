@@ -39,13 +39,6 @@ INLINE void run(const ScanPoints& p, i64 item) {
   nearest.finish();
 }
 
-#if SPLAT_CUDA
-// ITEM_KERNEL, but content with one block per multiprocessor: otherwise ptxas spills to fit one more.
-extern "C" __global__ void __launch_bounds__(128, 1) scan_points(const __grid_constant__ ScanPoints p) {
-  if (thread_id() < p.count) run(p, thread_id());
-}
-#else
 ITEM_KERNEL(scan_points, ScanPoints)
-#endif
 
 }  // namespace splat

@@ -16,7 +16,7 @@ INLINE void accumulate(T* sum, T value) {
 }
 
 #define SCATTER_KERNEL(name, Params)                                 \
-  CUDA_KERNEL(name, Params, 128) {                                   \
+  POINTWISE_KERNEL(name, Params) {                                   \
     const u32 items = p.count / p.groups, index = thread_id();       \
     if (thread_id() < p.count) run(p, index / items, index % items); \
   }

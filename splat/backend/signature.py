@@ -33,7 +33,7 @@ DTYPES = {
     "double": torch.float64,
     "Camera": torch.float32,
 }
-_ENTRY = re.compile(r"^(CPU|CUDA|ITEM|LANES|SCATTER)_KERNEL\((\w+), (\w+)(?:, (\d+))?\)", re.MULTILINE)
+_ENTRY = re.compile(r"^(CPU|CUDA|ITEM|LANES|SCATTER)_KERNEL\((\w+), (\w+)(?:, (\d+), \w+)?\)", re.MULTILINE)
 _MEMBER = re.compile(r"  (?:const )?(\w+)(\*?) (\w+)(?:\[(\d+)\])?; *(?:// (.*))?")
 _SHAPE = re.compile(r"\[(.*?)\](?: (optional)| if (\w+))?")
 POINTWISE_THREADS = 128  # as in cuda/lanes.h
