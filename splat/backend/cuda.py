@@ -35,16 +35,19 @@ def cuda_toolchain(architecture: int) -> Toolchain:
             f"The CUDA kernels need NVRTC and cuda-bindings ({error}). PyTorch's CUDA wheels for Linux bring "
             "both; install one of those, or use device=cpu."
         ) from error
-    if architecture < OLDEST_ARCHITECTURE or architecture not in supported:
+    # A cubin also runs on the later GPUs of its major version, which this NVRTC may not know yet.
+    fitting = [number for number in supported if architecture // 10 * 10 <= number <= architecture]
+    if architecture < OLDEST_ARCHITECTURE or not fitting:
         usable = ", ".join(f"sm_{number}" for number in supported if number >= OLDEST_ARCHITECTURE)
         raise UserError(
             f"NVRTC {major}.{minor} builds the kernels for {usable}, not for sm_{architecture}. "
             "Install a PyTorch build that supports this GPU, or use device=cpu."
         )
-    options = (*_OPTIONS, f"--gpu-architecture=sm_{architecture}")
+    name = f"sm_{max(fitting)}"
+    options = (*_OPTIONS, f"--gpu-architecture={name}")
     # -P keeps the script's folder off sys.path, where this file would hide the `cuda` package.
     command = (sys.executable, "-P", str(Path(__file__).with_name("nvrtc.py")), *options)
-    return Toolchain(f"sm_{architecture}", CUDA_TARGET, f"NVRTC {major}.{minor} {options}", command)
+    return Toolchain(name, CUDA_TARGET, f"NVRTC {major}.{minor} {options}", command)
 
 
 class Usage(NamedTuple):
@@ -90,7 +93,7 @@ class CudaBackend(Backend):
 
     def _launch(self, function: Any, threads: int, params: bytes, blocks: int) -> None:
         pointers = ctypes.c_char_p(params)  # an array of one pointer, to the kernel's one argument
-        stream = torch.cuda.current_stream(self.device).cuda_stream
+        stream = torch.cuda.current_stream(self.device.index).cuda_stream  # an index is the quickest form
         grid = blocks, 1, 1, threads, 1, 1
         self._call(self._driver.cuLaunchKernel, function, *grid, 0, stream, ctypes.addressof(pointers), 0)
 

@@ -33,3 +33,10 @@ def test_compiles_without_spills_or_stack(module, architecture, pytestconfig):
 def test_an_unsupported_gpu_is_refused_with_those_that_are():
     with pytest.raises(UserError, match=r"sm_90.*not for sm_52"):
         cuda_toolchain(52)
+
+
+def test_a_gpu_newer_than_nvrtc_gets_the_cubins_of_its_family():
+    assert cuda_toolchain(99).name == "sm_90"
+    assert cuda_toolchain(85).command[-1] == "--gpu-architecture=sm_80"
+    with pytest.raises(UserError, match="not for sm_990"):
+        cuda_toolchain(990)
