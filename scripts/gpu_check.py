@@ -44,9 +44,12 @@ def stages(device: str, scenes: list[str]) -> list[Stage]:
     if device == "cuda" and (sanitizer := shutil.which("compute-sanitizer")):
         # Torch's allocator hands out parts of large blocks, which would hide overruns.
         watched = ["env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", sanitizer, "--error-exitcode=1"]
+        watched.append("--launch-timeout=0")  # importing torch can outlast the wait for a first CUDA call
+        # Libraries probe the driver with calls that may fail, and the launcher checks its own.
+        tools = {"memcheck": ["--report-api-errors=no"], "racecheck": [], "synccheck": []}
         checks = [
-            Stage(tool, 35, [*watched, f"--tool={tool}", *doctor])
-            for tool in ("memcheck", "racecheck", "synccheck")
+            Stage(tool, 35, [*watched, f"--tool={tool}", *options, *doctor])
+            for tool, options in tools.items()
         ]
     return [
         Stage("doctor", 45, doctor),
