@@ -85,5 +85,5 @@ def test_median_loss(backend, masked):
     exact = torch.stack([depth, median]).double().requires_grad_()
     terms = 0.3 * exact.where(counted, 1).log().diff(dim=0)[0].abs()
     terms.sum().backward()
-    assert_near("median loss", result.terms, terms, 1e-6, scale=0.1)
+    assert_near("median loss", result.terms, terms, 2e-6, scale=0.1)  # a GPU's log and division allow 1.2e-6
     assert_near("median loss gradient", torch.stack(result[1:]), exact.grad, 1e-6, scale=1e-30)
