@@ -10,7 +10,7 @@ from tests.conftest import named_backend
 
 
 def test_a_kernel_depends_only_on_its_own_axes():
-    assert PROJECT.axes("cuda") == ["primitive", "sh_degree", "camera", "distortion"]
+    assert PROJECT.axes("cuda") == ["primitive", "sh_degree", "camera", "distortion", "precision"]
     assert BLEND.axes("cpu") == ["primitive", "camera", "depth", "median", "ray_distortion", "accum"]
     assert LOSS.axes("cuda") == []
     other = Variant("mip", 1, "fisheye", "opencv", pose_gradient=True)
