@@ -13,7 +13,7 @@ from splat.train.population import Population
 
 # Typical of real scenes; the benchmark's table of sizes sets the estimate beside the measured peak.
 VISIBLE_SHARE = 0.6  # of the splats, in one view
-PAIRS_PER_ROW = 2.5
+PAIRS_PER_ROW = {"cpu": 2.5, "cuda": 8}  # GPUs have smaller tiles, and are given larger photos
 DENSIFY_BYTES = 110  # per splat, of ranks, indices and offsets
 PIXEL_BYTES = 100  # planes, their gradients, and evaluation
 
@@ -40,7 +40,7 @@ def estimate(variant: Variant, device: torch.device, pixels: int, batch: int, in
 
     row_bytes, gradient_bytes = 4 * variant.row_floats, 4 * variant.gradient_floats
     pair_bytes = 12 if device.type == "cuda" else 16 + gradient_bytes
-    rendering = VISIBLE_SHARE * (batch * (row_bytes + gradient_bytes) + 24 + PAIRS_PER_ROW * pair_bytes)
+    rendering = VISIBLE_SHARE * (batch * (row_bytes + gradient_bytes) + 24 + PAIRS_PER_ROW[device.type] * pair_bytes)
     gradients = in_passes * (one_bundle.core.nbytes + one_bundle.sh.nbytes) / BUNDLE / (1 + variant.light)
     # The buffers of a step are released before densification, which copies one tensor at a time.
     return Estimate(

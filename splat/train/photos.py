@@ -33,6 +33,8 @@ class PhotoStore:
         self._coming: dict[int, Future[Target]] = {}
         if host_bytes is None:
             host_bytes = min(HOST_BYTES, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 4)
+        if device.type == "cuda":
+            host_bytes //= 2  # pinned memory is rounded up to powers of two
         device_bytes = DEVICE_SHARE * torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
 
         homes, used = [], 0
