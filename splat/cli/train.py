@@ -38,7 +38,7 @@ TRAIN = Command(
     run=_run,
     check=_check,
     paths=("data", "output", "resume"),
-    memory_cure="use precision=light, lower max_splats or sh_degree, or raise downscale",
+    memory_cure="lower max_splats or sh_degree, raise downscale, or use precision=light",
     meanings={
         "data": "a scene folder; without it, a generated demo scene",
         "output": "the run folder; without it, a new one under outputs/",

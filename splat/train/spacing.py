@@ -11,7 +11,9 @@ MAX_REACH = 64.0  # radii from the centre; the grid ends there
 FINEST_CELL = 1e-3  # radii: about a pixel, so points within one are as good as duplicates
 NEIGHBOURS = 16.0  # the wide estimate is read at the finest level that counts this many
 SURFACE_OVERLAP = 0.6  # what a level counts on a surface with one point per cell
-LOWEST, HIGHEST = 0.1, 4.0  # of the wide estimate; in real clouds, 99% of the KNN estimates lie between
+# Of the wide estimate. In real clouds about 99% of the KNN estimates lie between. A lower cap costs quality,
+# because lone points on plain surfaces look like strays, and need their large splats.
+LOWEST, HIGHEST = 0.1, 8.0
 
 
 def knn_spacing(points: Tensor) -> Tensor:
@@ -21,13 +23,13 @@ def knn_spacing(points: Tensor) -> Tensor:
 
 
 def hash_knn_spacing(points: Tensor) -> Tensor:
-    """KNN's spacing, or that of a wider neighbourhood where the two are far apart.
+    """KNN's spacing, corrected by that of a wider neighbourhood where the two are far apart.
 
     Three neighbours say nothing in a clump or around a stray point. The wider count sees past both: it takes
     a clump as one point, and reaches from a stray point to the surface beside it.
     """
     near, wide = knn_spacing(points), wide_spacing(points)
-    return near.where((near > LOWEST * wide) & (near < HIGHEST * wide), wide)
+    return near.where(near > LOWEST * wide, wide).minimum(HIGHEST * wide)
 
 
 def wide_spacing(points: Tensor) -> Tensor:
