@@ -1,6 +1,6 @@
 """Posed photos and a sparse point cloud, in the input's coordinates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,3 +27,5 @@ class Scene:
     points: Tensor  # float64 (P, 3)
     colors: Tensor  # uint8 (P, 3)
     notes: tuple[str, ...] = ()  # what loading skipped, chose or converted, for the user to read
+    # Reads, by view name, the int64 rows of `points` that the view observed. Views without any may be absent.
+    tracks: Callable[[], Mapping[str, Tensor]] = dict

@@ -42,13 +42,14 @@ def demo_cameras(count: int = 40, lens: Camera | None = None) -> dict[str, Camer
 
 
 def demo_scene(cameras: Mapping[str, Camera]) -> Scene:
-    """The photos and sparse points of `cameras`, in memory."""
+    """The photos, sparse points and tracks of `cameras`, in memory."""
     views = (
         View(name, cameras[name], partial(Photo, _pixels(cameras[name]), _mask(cameras[name])))
         for name in sorted(cameras)
     )
-    points, colors, _ = _sparse_points(list(cameras.values()))
-    return Scene(tuple(views), points, colors)
+    points, colors, seen = _sparse_points(list(cameras.values()))
+    tracks = {name: row.nonzero()[:, 0] for name, row in zip(cameras, seen, strict=True)}
+    return Scene(tuple(views), points, colors, tracks=tracks.copy)
 
 
 def write_demo(folder: str | Path, cameras: Mapping[str, Camera] | None = None) -> None:

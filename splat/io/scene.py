@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from splat.camera import Camera
 from splat.errors import UserError
-from splat.io.colmap import find_models, read_model
+from splat.io.colmap import find_models, read_model, read_tracks
 from splat.io.colmap.cameras import to_camera
 from splat.io.colmap.records import CameraRecord, Reconstruction, pose_to_matrix
 from splat.io.convert import check_request, convert
@@ -93,7 +94,20 @@ def load_scene(
     if not finite.all():
         notes.append(f"Dropped {(~finite).sum()} of {finite.size} points whose position is not finite")
     points, colors = (torch.from_numpy(array[finite]) for array in model.points)
-    return Scene(tuple(views), points, colors, tuple(notes))
+    image_ids = {relative_name(image.name): image.id for image in model.images}
+    tracks = partial(_tracks, model_folder.absolute(), {name: image_ids[name] for name in files}, finite)
+    return Scene(tuple(views), points, colors, tuple(notes), tracks)
+
+
+def _tracks(folder: Path, image_ids: dict[str, int], kept: NDArray[np.bool_]) -> dict[str, torch.Tensor]:
+    """Renumbered for the points that were kept."""
+    if len(set(image_ids.values())) < len(image_ids):
+        raise UserError(f"the model in {folder} gives two images the same id; export it again")
+    tracks, new_rows = read_tracks(folder), kept.cumsum() - 1
+    if any(rows[-1] >= len(kept) for rows in tracks.values()):
+        raise UserError(f"the model in {folder} has changed since it was loaded; load it again")
+    named = {name: tracks[image_id] for name, image_id in image_ids.items() if image_id in tracks}
+    return {name: torch.from_numpy(new_rows[rows[kept[rows]]]) for name, rows in named.items()}
 
 
 def _usable_shots(model: Reconstruction, folder: Path, skipped: Skipped) -> dict[str, _Shot]:

@@ -8,10 +8,11 @@ from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from splat.errors import UserError
 from splat.io.colmap.cameras import CAMERA_MODELS
-from splat.io.colmap.records import CameraRecord, ImageRecord, Points, Reconstruction, Tracks
+from splat.io.colmap.records import CameraRecord, ImageRecord, Observations, Points, Reconstruction, Tracks
 from splat.io.names import decode_name
 
 _COUNT = Struct("<Q")
@@ -105,6 +106,22 @@ def read_images(path: Path) -> list[ImageRecord]:
 
 
 def read_points(path: Path) -> Points:
+    data, starts = _point_records(path)
+    records = _gather(data, starts, _POINT_START)
+    return Points(records["position"].copy(), records["color"].copy())
+
+
+def read_observations(path: Path) -> Observations:
+    data, starts = _point_records(path)
+    lengths = (np.diff(starts, append=len(data)) - _POINT.size) // _TRACK_ELEMENT_SIZE
+    # Before an element lie the file's count, the fixed part of each point so far, and the earlier elements.
+    offsets = np.repeat(_COUNT.size + _POINT.size * np.arange(1, len(starts) + 1), lengths)
+    offsets += _TRACK_ELEMENT_SIZE * np.arange(len(offsets))
+    return Observations(lengths, _gather(data, offsets, np.dtype("<u4")).astype(np.int64))
+
+
+def _point_records(path: Path) -> tuple[bytes, NDArray[np.int64]]:
+    """The file, and where in it each point starts."""
     with path.open("rb") as file:
         cursor = _Cursor(file, "point", _POINT.size)
         file.seek(0)
@@ -122,11 +139,13 @@ def read_points(path: Path) -> Points:
         cursor.move_to(len(starts) - 1, starts[-1])
         raise cursor.truncated()
     cursor.expect_end(offset)
-    if not starts:
-        return Points(np.empty((0, 3)), np.empty((0, 3), np.uint8))
-    windows = sliding_window_view(np.frombuffer(data, np.uint8), _POINT_START.itemsize)
-    records = windows[np.array(starts)].view(_POINT_START)[:, 0]
-    return Points(records["position"].copy(), records["color"].copy())
+    return data, np.array(starts, np.int64)
+
+
+def _gather(data: bytes, offsets: NDArray[np.int64], dtype: np.dtype[Any]) -> NDArray[Any]:
+    if not len(offsets):
+        return np.empty(0, dtype)
+    return sliding_window_view(np.frombuffer(data, np.uint8), dtype.itemsize)[offsets].view(dtype)[:, 0]
 
 
 def encode_cameras(model: Reconstruction) -> Iterator[bytes]:

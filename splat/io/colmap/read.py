@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from splat.errors import UserError
 from splat.io.colmap import binary, text
@@ -48,6 +49,17 @@ def read_model(folder: Path) -> Reconstruction:
     if _file(folder, "points3D") is None:
         return Reconstruction(cameras, images, Points(np.empty((0, 3)), np.empty((0, 3), np.uint8)))
     return Reconstruction(cameras, images, _read(folder, "points3D", binary.read_points, text.read_points))
+
+
+def read_tracks(folder: Path) -> dict[int, NDArray[np.int64]]:
+    """By image id, the rows of `read_model`'s points that the image observed, in rising order."""
+    if _file(folder, "points3D") is None:
+        return {}
+    lengths, image_ids = _read(folder, "points3D", binary.read_observations, text.read_observations)
+    order = image_ids.argsort(kind="stable")
+    rows = np.repeat(np.arange(len(lengths)), lengths)[order]
+    ids, firsts = np.unique(image_ids[order], return_index=True)
+    return dict(zip(ids.tolist(), np.split(rows, firsts)[1:], strict=True))
 
 
 def _file(folder: Path, stem: str) -> Path | None:

@@ -33,6 +33,13 @@ class Reconstruction(NamedTuple):
     points: Points
 
 
+class Observations(NamedTuple):
+    """The elements of all tracks, one point after another."""
+
+    lengths: NDArray[np.int64]  # (P,): of each point's track
+    image_ids: NDArray[np.int64]  # (lengths.sum(),)
+
+
 class Tracks(NamedTuple):
     """Which image sees which point, from both sides. The point in row i has the id i + 1."""
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from splat.errors import UserError
 from splat.io.colmap.cameras import CAMERA_MODELS
-from splat.io.colmap.records import CameraRecord, ImageRecord, Points, Reconstruction, Tracks
+from splat.io.colmap.records import CameraRecord, ImageRecord, Observations, Points, Reconstruction, Tracks
 from splat.io.names import decode_name
 
 _CAMERA_FIELDS = "CAMERA_ID MODEL WIDTH HEIGHT PARAMS[]"
@@ -73,6 +73,23 @@ def read_points(path: Path) -> Points:
             raise UserError(f"{path}, line {number}: {error}") from None
     table = np.array(values).reshape(-1, 6)
     return Points(table[:, :3].copy(), np.nan_to_num(table[:, 3:]).clip(0, 255).round().astype(np.uint8))
+
+
+def read_observations(path: Path) -> Observations:
+    lengths, image_ids = array("q"), array("q")
+    for number, line in _lines(path):
+        track = line.replace(",", " ").split()[8:]
+        try:
+            if len(track) % 2:
+                raise ValueError("expected TRACK[] as pairs of IMAGE_ID POINT2D_IDX")
+            try:
+                image_ids.extend(list(map(int, track[::2])))
+            except ValueError:
+                image_ids.extend(map(_whole, track[::2]))  # slower, and takes 1.0 too
+        except (ValueError, OverflowError) as error:
+            raise UserError(f"{path}, line {number}: {error}") from None
+        lengths.append(len(track) // 2)
+    return Observations(np.array(lengths), np.array(image_ids))
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
