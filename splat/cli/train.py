@@ -58,6 +58,7 @@ TRAIN = Command(
         "distortion": "resamples the photos to another distortion",
         "ray_distortion": "penalises spread along each ray",
         "linear_light": "blends in linear light, and stores linear colours",
+        "free_space": "fades floaters between the cameras and the points that they observed",
         "densify.strategy": "how splats are added, also written densify=NAME",
         "densify.accum": "how densify=error reduces a splat's pixel errors",
         "init.scale": "how the first splats are sized",

@@ -14,6 +14,7 @@ from splat.scene import Scene
 from splat.train.checkpoint import Checkpoint, load_checkpoint
 from splat.train.dataset import Dataset
 from splat.train.frame import Frame
+from splat.train.free_space import FreeSpace
 from splat.train.initial import Initialiser
 from splat.train.memory import Estimate, available_bytes, estimate
 from splat.train.options import TrainOptions
@@ -67,6 +68,8 @@ def set_up(options: TrainOptions, scene: Scene | None = None, resume_from: Path 
         trainer = Trainer(
             workspace, options, dataset, population, Schedule.planned(options.steps, options.batch)
         )
+    if options.free_space:
+        trainer.free_space = FreeSpace.of(workspace, scene, frame, dataset.train, notes)
     summary = _summary(trainer, len(scene.points), automatic, needs, available, notes)
     return Setup(trainer, frame, checkpoint.train_seconds if checkpoint else 0.0, summary)
 

@@ -11,6 +11,7 @@ from splat.ops.population import random_key
 from splat.ops.project import Gradients, Projection, project, project_backward
 from splat.ops.step import Settings, apply, step
 from splat.train.dataset import Dataset
+from splat.train.free_space import FreeSpace
 from splat.train.objective import Objective, objective
 from splat.train.options import TrainOptions
 from splat.train.population import Population
@@ -38,6 +39,7 @@ class Trainer:
         self._strategy = STRATEGIES[options.densify.strategy](
             workspace, schedule, options.max_splats, options.seed
         )
+        self.free_space: FreeSpace | None = None
         if population.table.low_pass is None:
             self._update_low_pass()
 
@@ -47,6 +49,8 @@ class Trainer:
         fused = len(passes) == 1 and self.options.optimizer.fused
         loss, visible = self._step_fused(passes[0]) if fused else self._step_in_passes(passes)
         self._strategy.after_step(self.population.table, visible, self.steps_done)
+        if self.free_space:
+            self.free_space.after_step(self.population.table, self.schedule, self.steps_done)
         self.steps_done += 1
         if self.steps_done % self.schedule.densify_interval == 0 and self.steps_done < self.schedule.steps:
             self.workspace.release()  # densification needs room for a copy, and the sizes are about to change
