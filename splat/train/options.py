@@ -140,7 +140,7 @@ class TrainOptions(Section):
     distortion: str = _choice("auto", ("auto", *_AXES["distortion"]))
     ray_distortion: str = _choice("none", _AXES["ray_distortion"])
     linear_light: bool = False
-    free_space: bool = False
+    free_space: bool = True
     densify: Densify = field(default_factory=Densify)
     init: Init = field(default_factory=Init)
     loss: Loss = field(default_factory=Loss)
