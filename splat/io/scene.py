@@ -90,7 +90,7 @@ def load_scene(
         posed = replace(resampler.camera, world_to_camera=torch.from_numpy(shots[name].world_to_camera))
         views.append(View(name, posed, partial(resampler.load, file)))
 
-    finite = np.isfinite(model.points.positions).all(axis=1)
+    finite = np.asarray(np.isfinite(model.points.positions).all(axis=1))
     if not finite.all():
         notes.append(f"Dropped {(~finite).sum()} of {finite.size} points whose position is not finite")
     points, colors = (torch.from_numpy(array[finite]) for array in model.points)
