@@ -40,6 +40,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     budget = {"steps": 1000, "max_splats": 30_000, "seed": arguments.seed}
+    budget["free_space"] = False  # it would remove the strays whatever their scale
 
     print(
         "| Scene | Clean, knn | Clean, hash_knn | Damaged, knn | Damaged, hash_knn |\n|---|---|---|---|---|"

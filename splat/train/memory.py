@@ -40,7 +40,9 @@ def estimate(variant: Variant, device: torch.device, pixels: int, batch: int, in
 
     row_bytes, gradient_bytes = 4 * variant.row_floats, 4 * variant.gradient_floats
     pair_bytes = 12 if device.type == "cuda" else 16 + gradient_bytes
-    rendering = VISIBLE_SHARE * (batch * (row_bytes + gradient_bytes) + 24 + PAIRS_PER_ROW[device.type] * pair_bytes)
+    rendering = VISIBLE_SHARE * (
+        batch * (row_bytes + gradient_bytes) + 24 + PAIRS_PER_ROW[device.type] * pair_bytes
+    )
     gradients = in_passes * (one_bundle.core.nbytes + one_bundle.sh.nbytes) / BUNDLE / (1 + variant.light)
     # The buffers of a step are released before densification, which copies one tensor at a time.
     return Estimate(

@@ -26,7 +26,9 @@ def test_every_cuda_kernel_is_clean():
 
 if __name__ == "__main__":
     options = ["-m", "core", "--backends=sanitized", "--capture=sys", "-p", "no:cacheprovider", "-xv"]
-    if status := pytest.main([str(Path(__file__).parent), *options]):
+    if status := pytest.main(
+        [*(str(Path(__file__).parents[1] / name) for name in ("ops", "train")), *options]
+    ):
         sys.exit(status)
     units = [
         module.unit(CUDA_TARGET, module.variant_type()) for module in MODULES if "cuda" in module.sources

@@ -80,8 +80,8 @@ def test_views_share_a_bounded_number_of_rays(small_scene, monkeypatch):
     assert len(surface) == len(small_scene.points)
 
 
-@pytest.mark.conformance
 @pytest.mark.parametrize("count", [1, 32, 333])
+@pytest.mark.core
 def test_eviction_is_a_gradient_step_on_the_field(backend, count):
     generator = torch.Generator().manual_seed(count)
     voxels = torch.randint(1, 256, (1, 40, 36, 70), generator=generator, dtype=torch.uint8)

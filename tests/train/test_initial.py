@@ -25,7 +25,7 @@ def test_clean_clouds_keep_their_knn_spacing_at_any_density(backend):
     )
 
 
-def test_duplicates_clumps_and_strays_get_the_spacing_of_their_surface(backend):
+def test_duplicates_and_clumps_get_their_surfaces_spacing_and_strays_shrink(backend):
     clean = sheet()
     clump = clean[1000] + 1e-5 * torch.randn(500, 3, generator=torch.Generator().manual_seed(1))
     strays = torch.tensor([[0.1, 0, 0.5], [-0.3, 0.2, -0.9]])
@@ -34,7 +34,7 @@ def test_duplicates_clumps_and_strays_get_the_spacing_of_their_surface(backend):
     assert plain[:-2].max() < STEP / 500
     assert plain[-2:].min() > 20 * STEP
     assert STEP / 5 < corrected.min() <= corrected[:-2].max() < 2 * STEP
-    assert corrected[-2:].max() < 10 * STEP
+    assert (corrected[-2:] < 0.6 * plain[-2:]).all()
 
 
 def test_points_beyond_the_grid_still_get_finite_spacings(backend):

@@ -18,7 +18,9 @@ def trainer_for(scene, **keys):
 
 def few_points(scene, count=300):
     stride = len(scene.points) // count
-    return replace(scene, points=scene.points[::stride][:count], colors=scene.colors[::stride][:count])
+    return replace(
+        scene, points=scene.points[::stride][:count], colors=scene.colors[::stride][:count], tracks=dict
+    )
 
 
 def trained(scene, **keys):
