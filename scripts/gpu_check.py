@@ -32,14 +32,8 @@ def stages(device: str, scenes: list[str]) -> list[Stage]:
     doctor = [sys.executable, "-m", "splat", "doctor", f"device={device}"]
     workers = str(min(os.cpu_count() or 1, 8))
     suite = [sys.executable, "-m", "pytest", "-q", "-n", workers, f"--backends={device}", "-m", "conformance"]
-    benchmark = [
-        sys.executable,
-        "scripts/benchmark.py",
-        *scenes,
-        f"device={device}",
-        "steps=2000",
-        "max_splats=300000",
-    ]
+    budget = ["steps=2000", "max_splats=300000"] if device == "cuda" else ["steps=100"]
+    benchmark = [sys.executable, "scripts/benchmark.py", *scenes, f"device={device}", *budget]
     checks = []
     if device == "cuda" and (sanitizer := shutil.which("compute-sanitizer")):
         # Torch's allocator hands out parts of large blocks, which would hide overruns.

@@ -52,13 +52,6 @@ class Module:
             > 1
         ]
 
-    def variants(self, target: Target) -> list[Axes]:
-        """One variant for each distinct unit."""
-        units: dict[Unit, Axes] = {}
-        for variant in self.variant_type.combinations(self.axes(target.kind)):
-            units.setdefault(self.unit(target, variant), variant)
-        return list(units.values())
-
 
 @dataclass(frozen=True)
 class Unit:

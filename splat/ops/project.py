@@ -34,10 +34,7 @@ class Projection:
     visible: Tensor  # (views, bundles): one bit per splat
     ends: Tensor  # (2, views, bundles): running counts of rows, then of pairs
     rows: list[Rows]  # for each view; they are consecutive parts of one buffer
-
-    @property
-    def row_counts(self) -> list[int]:
-        return [len(rows.values) for rows in self.rows]
+    row_counts: list[int]
 
     def backward_arguments(
         self, workspace: Workspace, row_gradients: Tensor, scores: Tensor | None
@@ -121,7 +118,7 @@ def project(
     values = workspace.empty("rows", sum(row_counts), variant.row_floats)
     workspace.launch(PROJECT, "write_rows", variant, ends=ends, rows=values, **cloud)
     rows = list(map(Rows, values.split_with_sizes(row_counts), pair_counts))
-    return Projection(variant, table, views, active_degree, visible, ends, rows)
+    return Projection(variant, table, views, active_degree, visible, ends, rows, row_counts)
 
 
 def project_backward(

@@ -126,7 +126,7 @@ class Table:
 
     @property
     def bundles(self) -> int:
-        return len(self.core)
+        return self.core.shape[0]
 
     @property
     def sh_degree(self) -> int:

@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from splat.io.atomic import atomic_write
 from splat.train.checkpoint import checkpoints_of, load_checkpoint
 from splat.train.options import TrainOptions
 
-# These shape the stored splats, or decide which pixels they were fitted to.
+# These shape the stored splats and moments, or decide which pixels they were fitted to.
 _FIXED_ON_RESUME = (
     "primitive",
     "sh_degree",
@@ -28,6 +29,7 @@ _FIXED_ON_RESUME = (
     "linear_light",
     "preset",
     "batch",
+    "optimizer.scale_agnostic",
 )
 _RUN_FILES = ("config.yaml", "checkpoints", "tensorboard", "splats.ply", "metrics.json")
 
@@ -57,8 +59,9 @@ def resolve_options(keys: Mapping[str, Any]) -> tuple[TrainOptions, Path | None]
         base = base.updated({"densify.accum": None})
     options = base.updated({key: value for key, value in keys.items() if value is not None})
     for name in _FIXED_ON_RESUME:
-        if getattr(options, name) != getattr(stored, name):
-            raise UserError(f"{name} cannot change on resume; this run has {name}={getattr(stored, name)}")
+        value_of = attrgetter(name)
+        if value_of(options) != value_of(stored):
+            raise UserError(f"{name} cannot change on resume; this run has {name}={value_of(stored)}")
     if not (in_place and Path(str(options.output)).resolve() == run.resolve()):
         options = replace(options, resume=None)
     return options, checkpoint

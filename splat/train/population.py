@@ -52,8 +52,9 @@ class Population:
         core, sh = self.table.core, self.table.sh
         return self._per_splat(core.sum(1) + sh.sum(1) if sh.is_floating_point() else core.sum(1)).isfinite()
 
-    def alive(self) -> Tensor:
-        return self.finite() & (self.opacities() > DEAD_OPACITY)
+    def alive_and_finite(self) -> tuple[Tensor, Tensor]:
+        finite = self.finite()
+        return finite & (self.opacities() > DEAD_OPACITY), finite
 
     def mean_scores(self) -> Tensor:
         total, views = self.scores.unbind(1)
@@ -88,7 +89,10 @@ class Population:
     def displace(self, offsets: Tensor) -> None:
         """Moves each splat by (bundles, 3, 32) standard deviations along its own axes."""
         core = self.table.core
-        w, axis = torch.nn.functional.normalize(core[:, ROTATION], dim=1).split([1, 3], dim=1)
+        rotations = core[:, ROTATION]  # `normalize` is ten times slower along a middle dimension
+        w, axis = (rotations * rotations.square().sum(1, keepdim=True).clamp(min=1e-30).rsqrt()).split(
+            [1, 3], dim=1
+        )
         offsets = offsets * core[:, LOG_SCALE].exp()
         turn = 2 * torch.linalg.cross(axis, offsets, dim=1)
         core[:, MEAN] += offsets + w * turn + torch.linalg.cross(axis, turn, dim=1)

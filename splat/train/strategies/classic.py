@@ -23,8 +23,8 @@ class Classic(Strategy):
     def densify(self, population: Population, step: int) -> None:
         if self.schedule.progress(step) > ENDS:
             return
-        alive = population.alive()
-        scores = torch.where(alive, population.mean_scores(), population.finite().float() - 2)
+        alive, finite = population.alive_and_finite()
+        scores = torch.where(alive, population.mean_scores(), finite.float() - 2)
         ranking = scores.argsort(descending=True, stable=True)
         living, parents = torch.stack([alive.sum(), (scores > GRADIENT_THRESHOLD).sum()]).tolist()
         sources = torch.cat([ranking[: max(living, 1)], ranking[:parents]])[: self.max_splats]

@@ -21,13 +21,11 @@ class ErrorDriven(Strategy):
         if self.schedule.progress(step) > ENDS:
             return
         # Ranking by score / Exp(1) draws without replacement in proportion to the score.
-        alive = population.alive()
+        alive, finite = population.alive_and_finite()
         priority = population.mean_scores() / -self._uniform(step, "parents", len(population)).log().clamp(
             max=-1e-8
         )
-        ranking = torch.where(alive, priority, population.finite().float() - 2).argsort(
-            descending=True, stable=True
-        )
+        ranking = torch.where(alive, priority, finite.float() - 2).argsort(descending=True, stable=True)
 
         # Going round the living in that order keeps each, and then fills the spare places with the first
         # again.

@@ -21,8 +21,8 @@ class Mcmc(Strategy):
     def densify(self, population: Population, step: int) -> None:
         if self.schedule.progress(step) > ENDS:
             return
-        alive, count = population.alive(), self._next_count(len(population), step)
-        weights = torch.where(alive, population.opacities(), 1e-30 * population.finite()).double().cumsum(0)
+        (alive, finite), count = population.alive_and_finite(), self._next_count(len(population), step)
+        weights = torch.where(alive, population.opacities(), 1e-30 * finite).double().cumsum(0)
         draws = self._uniform(step, "parents", count).double() * weights[-1]
         sources = torch.searchsorted(weights, draws).clamp(max=len(population) - 1)
 
