@@ -11,9 +11,9 @@ MAX_REACH = 64.0  # radii from the centre; the grid ends there
 FINEST_CELL = 1e-3  # radii: about a pixel, so points within one are as good as duplicates
 NEIGHBOURS = 16.0  # the wide estimate is read at the finest level that counts this many
 SURFACE_OVERLAP = 0.6  # what a level counts on a surface with one point per cell
-# Of the wide estimate. In real clouds about 99% of the KNN estimates lie between. A lower cap costs quality,
-# because lone points on plain surfaces look like strays, and need their large splats.
-LOWEST, HIGHEST = 0.1, 8.0
+# Of the wide estimate. In real clouds over 99.5% of the KNN estimates lie between. Tighter bounds cost
+# quality: lone points on plain surfaces look like strays, and need their large splats.
+LOWEST, HIGHEST = 0.03, 8.0
 
 
 def knn_spacing(points: Tensor) -> Tensor:
