@@ -28,6 +28,7 @@ from splat.backend import BACKENDS, CpuBackend, CudaBackend, choose_device
 from splat.backend.base import Function
 from splat.backend.modules import Unit
 from splat.errors import UserError
+from splat.train.memory import prefer_huge_pages
 from splat.train.trainer import Trainer
 
 STAGES = {
@@ -93,6 +94,7 @@ class StageClock:
 
 
 def measure(keys: dict[str, Any]) -> dict[str, str]:
+    prefer_huge_pages()
     device = choose_device(keys.get("device", "auto"))
     if device.type == "cuda":
         torch.cuda.set_device(device)

@@ -16,6 +16,7 @@ from splat.cli.jobs import make_jobs
 from splat.cli.render import RENDER
 from splat.cli.train import TRAIN
 from splat.errors import UserError
+from splat.train.memory import prefer_huge_pages
 from splat.train.options import Section
 
 USER_ERROR, INTERRUPTED = 2, 130
@@ -47,6 +48,7 @@ COMMANDS = {command.name: command for command in _ALL}
 
 def main(words: Sequence[str] | None = None) -> int:
     """Returns the exit status. argparse exits by itself after help, and after an unknown flag."""
+    prefer_huge_pages()
     parser = _top_parser()
     top = parser.parse_args(words)
     if top.command is None:

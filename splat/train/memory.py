@@ -50,6 +50,15 @@ def estimate(variant: Variant, device: torch.device, pixels: int, batch: int, in
     )
 
 
+def prefer_huge_pages() -> None:
+    """For programs to call before their first tensor; it is not a library's place to.
+
+    Torch then asks Linux to back large CPU tensors with huge pages. At ten million splats, page faults
+    otherwise take half of a densification.
+    """
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+
+
 def available_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
