@@ -1,7 +1,7 @@
 """Splatlens: a Gaussian-splatting trainer for any lens on any machine."""
 
 from splat.camera import Camera
-from splat.io.ply import load_splats, save_splats
+from splat.io.formats import load_splats, save_splats
 from splat.io.scene import load_scene
 from splat.ops.hash_grid import HashGrid
 from splat.ops.knn import knn

@@ -12,6 +12,7 @@ from splat.camera import Camera
 class Photo(NamedTuple):
     pixels: Tensor  # uint8 (3, H, W), contiguous
     mask: Tensor | None  # bool (H, W), false where the lens has no ray or the photo no data; None if all true
+    alpha: Tensor | None = None  # uint8 (H, W), by which `pixels` is premultiplied; None if opaque
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,8 @@ import argparse
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from importlib import metadata
+from importlib import import_module, metadata
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -13,8 +14,6 @@ import yaml
 from splat.backend import choose_device
 from splat.cli.command import DEVICES, Command, Job
 from splat.cli.jobs import make_jobs
-from splat.cli.render import RENDER
-from splat.cli.train import TRAIN
 from splat.errors import UserError
 from splat.train.memory import prefer_huge_pages
 from splat.train.options import Section
@@ -42,7 +41,8 @@ DOCTOR = Command(
     meanings={"device": DEVICES},
     examples=("", "device=cpu"),
 )
-_ALL: list[Command[Any]] = [TRAIN, RENDER, DOCTOR]
+_NAMES = [name for name in ("train", "render", "export", "view", "prepare") if find_spec(f"splat.cli.{name}")]
+_ALL: list[Command[Any]] = [*(getattr(import_module(f"splat.cli.{n}"), n.upper()) for n in _NAMES), DOCTOR]
 COMMANDS = {command.name: command for command in _ALL}
 
 

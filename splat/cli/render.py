@@ -7,9 +7,9 @@ from splat.backend import choose_device
 from splat.camera import Camera
 from splat.cli.command import DEVICES, Command, Job
 from splat.errors import UserError
-from splat.train.checkpoint import Model, load_model
 from splat.train.options import Section
 from splat.view.frames import frame_file, photo_files, remove_frames_from, write_frames
+from splat.view.model import Model, open_model
 from splat.view.orbit import orbit
 from splat.view.renderer import Renderer
 
@@ -43,7 +43,7 @@ def _check(job: Job[RenderOptions]) -> None:
 def _run(job: Job[RenderOptions]) -> int:
     options = job.options
     checkpoint = _checkpoint(options)
-    model = load_model(checkpoint)
+    model = open_model(checkpoint)
     cameras = _cameras(model, options)
     folder = Path(options.output or _run_folder(checkpoint) / "renders" / options.path)
     renderer = Renderer(model.table, model.primitive, model.linear_light, choose_device(options.device))

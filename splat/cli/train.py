@@ -57,6 +57,7 @@ TRAIN = Command(
         "camera": "resamples the photos to another lens model",
         "distortion": "resamples the photos to another distortion",
         "ray_distortion": "penalises spread along each ray",
+        "background": "behind the splats: black, white, random, or six hex digits",
         "linear_light": "blends in linear light, and stores linear colours",
         "free_space": "fades floaters between the cameras and the points that they observed",
         "densify.strategy": "how splats are added, also written densify=NAME",

@@ -36,17 +36,6 @@ class Checkpoint:
     population: Population
 
 
-@dataclass(frozen=True)
-class Model:
-    """What rendering needs of a checkpoint, in the training frame."""
-
-    table: Table  # at the precision of training
-    primitive: str
-    linear_light: bool
-    cameras: dict[str, Camera]
-    test_names: tuple[str, ...]
-
-
 def checkpoints_of(run: Path) -> list[Path]:
     """Oldest first."""
     return sorted(path for path in run.glob("checkpoints/*.pt") if re.fullmatch(r"step_\d{8}", path.stem))
@@ -97,12 +86,6 @@ def load_checkpoint(path: str | Path, device: torch.device | None = None) -> Che
             raise
         raise UserError(f"{path} is damaged, or is not a Splatlens checkpoint") from error
     raise UserError(f"{path} has checkpoint format {version}, from a newer Splatlens; upgrade to read it")
-
-
-def load_model(path: str | Path) -> Model:
-    checkpoint = load_checkpoint(path)
-    options, table = checkpoint.options, checkpoint.population.table
-    return Model(table, options.primitive, options.linear_light, checkpoint.cameras, checkpoint.test_names)
 
 
 def _find(path: Path) -> Path:

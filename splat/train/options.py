@@ -8,6 +8,7 @@ from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any, Self, get_args
 
 from splat.backend.variant import Variant
+from splat.color import BLACK, Color, parse_color
 from splat.errors import UserError
 from splat.io.convert import check_request
 
@@ -139,6 +140,7 @@ class TrainOptions(Section):
     camera: str = _choice("auto", ("auto", *_AXES["camera"]))
     distortion: str = _choice("auto", ("auto", *_AXES["distortion"]))
     ray_distortion: str = _choice("none", _AXES["ray_distortion"])
+    background: str = "black"
     linear_light: bool = False
     free_space: bool = True
     densify: Densify = field(default_factory=Densify)
@@ -146,6 +148,11 @@ class TrainOptions(Section):
     loss: Loss = field(default_factory=Loss)
     optimizer: Optimizer = field(default_factory=Optimizer)
     checkpoint_seconds: float = _number(300.0, 0, 1e9)  # of training between checkpoints
+
+    @property
+    def background_color(self) -> Color:
+        """What held-out photos are scored over, and renders drawn over."""
+        return BLACK if self.background == "random" else parse_color("background", self.background)
 
     def check(self) -> None:
         """Refuses combinations that do not exist."""

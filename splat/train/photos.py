@@ -66,7 +66,7 @@ class PhotoStore:
         self._pool.shutdown(cancel_futures=True)
 
     def _load(self, index: int) -> Target:
-        pixels, mask = self._views[index].load()
+        pixels, mask, _ = self._views[index].load()
         counted = pixels[0].numel() if mask is None else max(int(mask.sum()), 1)
         if self._device.type == "cuda":  # only copies from pinned memory leave the host free
             pixels, mask = pixels.pin_memory(), None if mask is None else mask.pin_memory()

@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from splat.io.ply import load_splats, save_parts
+from splat.io.formats import load_splats, save_parts
 from splat.scene import Scene
 from splat.splats import Splats
 from splat.train.checkpoint import Checkpoint, save_checkpoint

@@ -47,7 +47,7 @@ def test_every_lens_gives_a_scene(model, tier):
         scene = demo_scene(demo_cameras(2, lens))
     has_ray = rays(lens)[1]
     for view in scene.views:
-        pixels, mask = view.load()
+        pixels, mask, _ = view.load()
         assert (pixels.shape, pixels.dtype, pixels.is_contiguous()) == ((3, 24, 32), torch.uint8, True)
         assert torch.equal(pixels.amax(0) > 0, has_ray)
         assert mask is None if has_ray.all() else torch.equal(mask, has_ray)

@@ -10,9 +10,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from splat import load_scene, rasterize, train
 from splat.errors import UserError
-from splat.train.checkpoint import checkpoints_of, load_checkpoint, load_model
+from splat.train.checkpoint import checkpoints_of, load_checkpoint
 from splat.train.photos import PhotoStore
 from splat.train.trainer import Trainer
+from splat.view.model import open_model
 from tests import reference
 
 KEYS = {"device": "cpu", "steps": 90, "max_splats": 1500}
@@ -167,7 +168,7 @@ def test_resuming_refuses_what_contradicts_the_checkpoint(run, keys, message):
 
 def test_a_checkpoint_holds_plain_values_and_its_cameras(run):
     assert torch.load(checkpoints_of(run)[-1], weights_only=True)["format_version"] == 1
-    model = load_model(run)
+    model = open_model(run)
     assert (model.table.count, len(model.cameras), model.test_names) == (1500, 16, ("000.png", "008.png"))
 
 
@@ -176,10 +177,10 @@ def test_a_damaged_or_newer_checkpoint_says_what_it_is(run, tmp_path):
     for content in (b"", b"text", whole[: len(whole) // 2]):
         path.write_bytes(content)
         with pytest.raises(UserError, match="is damaged"):
-            load_model(path)
+            open_model(path)
     torch.save({"format_version": 2}, path)
     with pytest.raises(UserError, match="newer Splatlens"):
-        load_model(path)
+        open_model(path)
 
 
 def test_without_held_out_photos_there_is_no_score(small_scene, tmp_path):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from splat.errors import UserError
-from splat.io.ply import load_splats, save_splats
+from splat.io.formats import load_splats, save_splats
 from splat.splats import Splats
 from tests.shared import shared
 
