@@ -1,5 +1,5 @@
 """Splat files."""
 
-from splat.io.formats.ply import load_splats, save_parts, save_splats
+from splat.io.formats.ply import SplatFile, load_splats, read_splats, save_parts, save_splats
 
-__all__ = ["load_splats", "save_parts", "save_splats"]
+__all__ = ["SplatFile", "load_splats", "read_splats", "save_parts", "save_splats"]

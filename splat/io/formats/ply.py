@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import plyfile
@@ -20,6 +21,11 @@ _POSITION = ["x", "y", "z"]
 _DC = [f"f_dc_{i}" for i in range(3)]
 _SCALE = [f"scale_{i}" for i in range(3)]
 _ROTATION = [f"rot_{i}" for i in range(4)]
+
+
+class SplatFile(NamedTuple):
+    splats: Splats
+    offset: tuple[float, float, float] | None  # a splat's true position is its mean plus this
 
 
 def save_splats(splats: Splats, path: str | Path, *, offset: Sequence[float] | Tensor | None = None) -> None:
@@ -61,6 +67,10 @@ def save_parts(
 
 
 def load_splats(path: str | Path) -> Splats:
+    return read_splats(path).splats
+
+
+def read_splats(path: str | Path) -> SplatFile:
     """Reads a splat PLY as float32 on the CPU. Rows that are not finite are dropped, with a warning."""
     ply = _read(Path(path))
     vertices = ply["vertex"].data if "vertex" in ply else np.empty(0, dtype=[])
@@ -76,7 +86,7 @@ def load_splats(path: str | Path) -> Splats:
     means, log_scales, rotations, opacities, colors = map(torch.from_numpy, arrays)
     comments = [comment.split() for comment in ply.comments]
     primitive = next((name for name in PRIMITIVES if ["primitive", name] in comments), "3dgs")
-    return Splats(
+    splats = Splats(
         means,
         log_scales,
         rotations,
@@ -85,6 +95,8 @@ def load_splats(path: str | Path) -> Splats:
         primitive,
         ["color", "linear"] in comments,
     )
+    offsets = ((float(w[1]), float(w[2]), float(w[3])) for w in comments if len(w) == 4 and w[0] == "offset")
+    return SplatFile(splats, next(offsets, None))
 
 
 def _read(path: Path) -> plyfile.PlyData:
