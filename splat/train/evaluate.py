@@ -6,7 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from splat.ops.loss import compare
+from splat.backend import Workspace
+from splat.color import Color
+from splat.ops.loss import compare, over_background
+from splat.scene import Photo
 from splat.train.trainer import Trainer
 
 
@@ -16,15 +19,21 @@ class Evaluation(NamedTuple):
     sample: Tensor  # uint8 (3, H, 2 W) on the CPU: the first photo's render beside it
 
 
+def score(workspace: Workspace, image: Tensor, photo: Photo, background: Color) -> Tensor:
+    """The mean squared error and the SSIM of a render (3, H, W) over `background`, which this clamps."""
+    pixels, mask = over_background(workspace, photo, background), photo.mask
+    error = (image.clamp_(0, 1) - pixels / 255).square_()
+    ssim = compare(workspace, image, pixels, mask, 0.0, 0.0).sums[:, 1].sum()
+    sums = torch.stack([(error if mask is None else error * mask).sum(), ssim])
+    return sums / (pixels.numel() if mask is None else 3 * mask.sum().clamp(min=1))
+
+
 def evaluate(trainer: Trainer, photos: Sequence[int]) -> Evaluation:
     """Renders are clamped to [0, 1], and pixels outside a photo's mask do not count."""
     scores, sample = [], None
     for photo in photos:
-        image, target = trainer.render(photo).clamp_(0, 1), trainer.dataset.photos[photo]
-        error = (image - target.pixels / 255).square_()
-        squared_error = (error if target.mask is None else error * target.mask).sum()
-        ssim = compare(trainer.workspace, image, target.pixels, target.mask, 0.0, 0.0).sums[:, 1].sum()
-        scores.append(torch.stack([squared_error, ssim]) / (3 * target.counted))
+        image, target = trainer.render(photo), trainer.dataset.photos[photo]
+        scores.append(score(trainer.workspace, image, Photo(target.pixels, target.mask), (0, 0, 0)))
         if sample is None:
             sample = torch.cat([image.mul(255).round().byte(), target.pixels], 2).cpu()
     assert sample is not None

@@ -74,6 +74,11 @@ def set_up(options: TrainOptions, scene: Scene | None = None, resume_from: Path 
     return Setup(trainer, frame, checkpoint.train_seconds if checkpoint else 0.0, summary)
 
 
+def scene_of(options: TrainOptions) -> Scene:
+    """The scene that a run's stored options name."""
+    return _with_scene(options, None)[1]
+
+
 def _with_scene(options: TrainOptions, scene: Scene | None) -> tuple[TrainOptions, Scene]:
     """Loads the scene unless it is given, and fills in `downscale`."""
     if scene is not None:
