@@ -46,7 +46,7 @@ def _run(job: Job[RenderOptions]) -> int:
     model = open_model(checkpoint)
     cameras = _cameras(model, options)
     folder = Path(options.output or _run_folder(checkpoint) / "renders" / options.path)
-    renderer = Renderer(model.table, model.primitive, model.linear_light, choose_device(options.device))
+    renderer = Renderer(model, choose_device(options.device))
     write_frames(renderer, cameras, folder)
     if options.path == "orbit":
         remove_frames_from(folder, len(cameras))

@@ -3,14 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
-import torch
 
 from splat.camera import Camera
 from splat.lens import Floats
-from splat.view.survey import Poses, find_subject, find_up, unit
+from splat.view.poses import Poses, find_subject, find_up, looking, unit
 
 _WIDEST_GAP = math.radians(75)  # that a full turn will cross without a photo
 _SMOOTHING = math.radians(25)  # of azimuth, over which the cameras' heights and distances are averaged
@@ -32,7 +30,7 @@ def orbit(cameras: Sequence[Camera], frames: int) -> list[Camera]:
     else:
         centers = subject + _circle(poses.centers - subject, compass, phase)
         forwards = unit(subject - centers)
-    return [_posed(lens, center, forward, up) for center, forward in zip(centers, forwards, strict=True)]
+    return [looking(lens, center, forward, up) for center, forward in zip(centers, forwards, strict=True)]
 
 
 class _Compass:
@@ -105,11 +103,3 @@ def _perspective(cameras: Sequence[Camera]) -> Camera:
 
 def _pinhole(width: int, height: int, focal: float) -> Camera:
     return Camera(width, height, focal, focal, width / 2, height / 2)
-
-
-def _posed(lens: Camera, center: Floats, forward: Floats, up: Floats) -> Camera:
-    right = unit(np.cross(forward, up))
-    pose = np.eye(4)
-    pose[:3, :3] = right, np.cross(forward, right), forward
-    pose[:3, 3] = -pose[:3, :3] @ center
-    return replace(lens, world_to_camera=torch.from_numpy(pose))

@@ -1,80 +1,34 @@
-"""What a capture's cameras say about the scene: which way is up, and what they look at."""
+"""The lie of a scene: which way is up, what its subject is, and where to see it from."""
 
-import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from splat.camera import Camera
 from splat.lens import Floats
-
-_STRAY = 8  # a camera is ignored this many median distances from the middle of the others
-_ROLL = math.sin(math.radians(8))  # how far from level a hand holds a camera
-_MIN_PARALLAX = math.sin(math.radians(3))  # optical axes that spread less than this are parallel
-_OFF_CENTRE = math.radians(30)  # three photos in four have their subject nearer than this to the axis
-_REWEIGHTINGS = 8
+from splat.view.model import Model
+from splat.view.orbit import orbit
+from splat.view.poses import Poses, find_subject, find_up, looking, unit
 
 
-class Poses(NamedTuple):
-    """Each is (cameras, 3), in the world."""
+class Survey(NamedTuple):
+    """In the model's frame."""
 
-    centers: Floats
-    rights: Floats
-    downs: Floats
-    forwards: Floats
-
-    @classmethod
-    def of(cls, cameras: Sequence[Camera]) -> "Poses":
-        """Leaves out cameras that structure from motion threw far from the rest."""
-        centers = np.stack([camera.center.numpy() for camera in cameras])
-        axes = np.stack([camera.world_to_camera[:3, :3].numpy(force=True) for camera in cameras], 1)
-        distances = np.linalg.norm(centers - np.median(centers, 0), axis=1)
-        kept = distances <= _STRAY * np.median(distances)
-        return cls(centers[kept], *axes[:, kept].astype(np.float64))
-
-    @property
-    def lie_sideways(self) -> bool:
-        """Portrait photos stored as landscape: x stays vertical while the photographer turns."""
-        return bool(np.linalg.norm(self.rights.mean(0)) > np.linalg.norm(self.downs.mean(0)) + 0.3)
-
-    def turned_upright(self) -> "Poses":
-        """Rolled by a quarter turn, to the side on which the cameras look down rather than up."""
-        sign = math.copysign(1, self.rights.mean(0) @ self.forwards.mean(0))
-        return self._replace(rights=-sign * self.downs, downs=sign * self.rights)
+    up: Floats  # a unit vector
+    subject: Floats  # the point to turn about; `camera` looks at it
+    camera: Camera  # a level pinhole with a good first view
 
 
-def unit(vectors: Floats) -> Floats:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
-
-
-def find_up(poses: Poses) -> Floats:
-    """People pitch a camera freely but keep it level, so up is square to every x axis.
-
-    Where those leave it open, as when all cameras face one way, the photos' own mean up decides.
-    """
-    up = mean_up = -poses.downs.mean(0)
-    if np.linalg.norm(mean_up) < 0.1:  # such as a drone that looks straight down and flies to and fro
-        return -poses.downs[0]
-    for _ in range(_REWEIGHTINGS):
-        weights = 1 / (1 + (poses.rights @ unit(up) / _ROLL) ** 2)
-        tilt = (weights * poses.rights.T) @ poses.rights / weights.sum()
-        up = np.linalg.solve(tilt + _ROLL**2 * np.eye(3), mean_up)
-    return unit(up)
-
-
-def find_subject(poses: Poses) -> Floats | None:
-    """The point nearest to the optical axes, or None unless most cameras look at it."""
-    across = np.eye(3) - poses.forwards[:, :, None] * poses.forwards[:, None]
-    weights = np.ones(len(across))
-    for _ in range(_REWEIGHTINGS):
-        system = np.average(across, 0, weights)
-        if np.linalg.eigvalsh(system)[0] < _MIN_PARALLAX**2:
-            return None
-        subject = np.linalg.solve(system, np.einsum("n,nij,nj->i", weights, across, poses.centers))
-        subject /= weights.sum()
-        offsets = subject - poses.centers
-        misses = np.arccos(np.clip((unit(offsets) * poses.forwards).sum(1), -1, 1))
-        weights = 1 / (1 + (2 * misses / _OFF_CENTRE) ** 2)
-    apart = np.median(np.linalg.norm(offsets, axis=1)) > 1e-6 * np.abs(poses.centers).max()
-    return subject if apart and np.quantile(misses, 0.75) < _OFF_CENTRE else None
+def survey(model: Model) -> Survey:
+    if not model.cameras:
+        up, center = np.array([0.0, -1, 0]), np.array([0.0, -1, -3])
+        return Survey(
+            up, np.zeros(3), looking(Camera(960, 720, 770, 770, 480, 360), center, -unit(center), up)
+        )
+    cameras = list(model.cameras.values())
+    (camera,), poses = orbit(cameras, 1), Poses.of(cameras)
+    poses = poses.turned_upright() if poses.lie_sideways else poses
+    subject = find_subject(poses)
+    if subject is None:
+        subject = camera.center.numpy() + camera.world_to_camera[2, :3].numpy()
+    return Survey(find_up(poses), subject, camera)

@@ -8,7 +8,9 @@ from splat.errors import UserError
 from splat.ops.rasterize import rasterize
 from splat.ops.table import Table
 from splat.splats import Splats
+from splat.train.frame import Frame
 from splat.view.frames import photo_files, remove_frames_from, write_frames
+from splat.view.model import Model
 from splat.view.png import encode_png
 from splat.view.renderer import Renderer
 
@@ -35,7 +37,11 @@ def test_pillow_decodes_our_png(size):
 
 
 def test_frames_match_rasterize_while_buffers_are_reused(tmp_path):
-    write_frames(Renderer(Table.from_splats(cloud()), "3dgs", False, CPU), CAMERAS, tmp_path)
+    write_frames(
+        Renderer(Model(Table.from_splats(cloud()), "3dgs", False, Frame((0, 0, 0), 1)), CPU),
+        CAMERAS,
+        tmp_path,
+    )
     for file, camera in CAMERAS.items():
         expected = (rasterize(cloud(), camera).color.clamp(0, 1) * 255).round().numpy()
         assert expected.std() > 20
@@ -46,7 +52,11 @@ def test_a_photo_is_neither_overwritten_nor_removed(tmp_path):
     for name in ("c.png", "00000.png"):
         imageio.imwrite(tmp_path / name, np.zeros((4, 4, 3), np.uint8))
     with pytest.raises(UserError, match=r"c\.png is not a render"):
-        write_frames(Renderer(Table.from_splats(cloud()), "3dgs", False, CPU), CAMERAS, tmp_path)
+        write_frames(
+            Renderer(Model(Table.from_splats(cloud()), "3dgs", False, Frame((0, 0, 0), 1)), CPU),
+            CAMERAS,
+            tmp_path,
+        )
     remove_frames_from(tmp_path, 0)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["00000.png", "c.png"]
 
@@ -54,7 +64,11 @@ def test_a_photo_is_neither_overwritten_nor_removed(tmp_path):
 def test_a_failed_write_is_reported(tmp_path):
     (tmp_path / "rig").touch()
     with pytest.raises(UserError, match=r"cannot write .*b\.png"):
-        write_frames(Renderer(Table.from_splats(cloud()), "3dgs", False, CPU), CAMERAS, tmp_path)
+        write_frames(
+            Renderer(Model(Table.from_splats(cloud()), "3dgs", False, Frame((0, 0, 0), 1)), CPU),
+            CAMERAS,
+            tmp_path,
+        )
 
 
 def test_files_are_named_after_photos():
