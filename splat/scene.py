@@ -11,7 +11,9 @@ from splat.camera import Camera
 
 class Photo(NamedTuple):
     pixels: Tensor  # uint8 (3, H, W), contiguous
-    mask: Tensor | None  # bool (H, W), false where the lens has no ray or the photo no data; None if all true
+    mask: (
+        Tensor | None
+    )  # bool (H, W), false where there is no loss: no ray, no data, or masked; None if all true
     alpha: Tensor | None = None  # uint8 (H, W), by which `pixels` is premultiplied; None if opaque
 
 
@@ -20,6 +22,7 @@ class View:
     name: str  # the photo's relative path, with forward slashes
     camera: Camera
     load: Callable[[], Photo]  # decodes the photo at the camera's size; safe to call from any thread
+    has_mask: bool = False  # whether a mask file was matched to the photo
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,7 @@ class Scene:
     views: tuple[View, ...]  # in order of name
     points: Tensor  # float64 (P, 3)
     colors: Tensor  # uint8 (P, 3)
-    notes: tuple[str, ...] = ()  # what loading skipped, chose or converted, for the user to read
+    notes: tuple[str, ...] = ()  # what loading skipped, chose or converted, and its warnings, for the user
     # Reads, by view name, the int64 rows of `points` that the view observed. Views without any may be absent.
     tracks: Callable[[], Mapping[str, Tensor]] = dict
+    skipped: int = 0  # photos of the model that are unusable

@@ -1,15 +1,16 @@
 """Finds the files that a model names, after they have moved between systems or been converted."""
 
+import errno
 import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path, PurePosixPath
 
 from splat.errors import UserError
 
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp", ".ppm", ".pgm")
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp", ".ppm", ".pgm", ".gif")
 
 
 def decode_name(raw: bytes) -> str:
@@ -18,6 +19,14 @@ def decode_name(raw: bytes) -> str:
         return raw.decode()
     except UnicodeDecodeError:
         return raw.decode("cp1252", errors="replace")
+
+
+def repair_name(name: str) -> str:
+    """A name from `open_text`, whose bytes that were not UTF-8 are still escaped."""
+    try:
+        return decode_name(name.encode(errors="surrogateescape"))
+    except UnicodeEncodeError:  # half a surrogate pair, which JSON can spell
+        return name.encode(errors="replace").decode()
 
 
 def relative_name(name: str) -> str:
@@ -30,9 +39,11 @@ def listing(folder: Path) -> dict[str, Path]:
     """A folder's entries by name; none if there is no such folder."""
     try:
         return {decode_name(os.fsencode(path.name)): path for path in sorted(folder.iterdir())}
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, ValueError):  # no name holds a NUL
         return {}
     except OSError as error:
+        if error.errno == errno.ENAMETOOLONG:
+            return {}
         raise UserError(f"{folder} cannot be read: {error.strerror}") from error
 
 
@@ -41,7 +52,7 @@ def entry(folder: Path, relative: str) -> Path | None:
     for part in PurePosixPath(relative).parts:
         if os.path.exists(folder / part):  # noqa: PTH110 (Path.exists raises on an overlong name)
             folder /= part
-        elif alike := [path for name, path in listing(folder).items() if _folded(name) == _folded(part)]:
+        elif alike := [path for name, path in listing(folder).items() if folded(name) == folded(part)]:
             folder = alike[0]
         else:
             return None
@@ -64,18 +75,34 @@ def match_photos(folder: Path, names: Iterable[str]) -> dict[str, Path]:
     return found
 
 
-def count_photos(folders: Iterable[Path]) -> int:
-    return sum(_is_photo(name) for folder in folders for name in listing(folder))
+def match_paths(paths: Iterable[Path]) -> dict[Path, Path]:
+    """The file for each path that has one, matched within its folder as photos are."""
+    groups = defaultdict(list)
+    for path in paths:
+        groups[path.parent].append(path.name)
+    matches = ((parent, match_photos(parent, names)) for parent, names in groups.items())
+    return {parent / name: file for parent, found in matches for name, file in found.items()}
+
+
+def count_photos(photos: Collection[Path]) -> int:
+    """How many lie in the folders of these, without their companions such as a_mask.png or a_depth_1.png."""
+    stems = {path.parent / path.stem for path in photos}
+    others = {path for folder in {path.parent for path in photos} for path in listing(folder).values()}
+    return len(photos) + sum(
+        not any(path.parent / path.name[: gap.start()] in stems for gap in re.finditer("[._]", path.name))
+        for path in others.difference(photos)
+        if is_photo(path.name)
+    )
 
 
 def _match_in(folder: Path, wanted: dict[str, str]) -> dict[str, Path]:
-    """Matches exactly, then in any case, then with any suffix. No file serves two names."""
+    """Matches exactly, then in any case, then with a suffix added or changed. No file serves two names."""
     entries = listing(folder)
     found = {name: entries.pop(name) for name in wanted if name in entries}
-    for key in (_folded, lambda name: _folded(PurePosixPath(name).stem)):
+    for file_key, key in ((folded, folded), (_folded_stem, folded), (_folded_stem, _folded_stem)):
         alike = defaultdict(list)
-        for name in filter(_is_photo, entries):
-            alike[key(name)].append(name)
+        for name in filter(is_photo, entries):
+            alike[file_key(name)].append(name)
         for name in sorted(wanted.keys() - found.keys()):
             files = alike[key(name)]
             if len(files) > 1:
@@ -89,9 +116,13 @@ def _match_in(folder: Path, wanted: dict[str, str]) -> dict[str, Path]:
     return {wanted[name]: path for name, path in found.items()}
 
 
-def _is_photo(name: str) -> bool:
+def is_photo(name: str) -> bool:
     return name.lower().endswith(PHOTO_SUFFIXES) and not name.startswith(".")
 
 
-def _folded(name: str) -> str:
+def _folded_stem(name: str) -> str:
+    return folded(PurePosixPath(name).stem)
+
+
+def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()  # macOS stores é as two characters

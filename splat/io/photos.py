@@ -1,16 +1,23 @@
-"""Photo files: what they are without decoding them, and their pixels as 8-bit RGB."""
+"""Image files: what they are without decoding them, and their pixels as 8 bits a channel."""
 
 import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
 
 from splat.errors import UserError
+from splat.io.limits import LIMITS, check_limit
 
+Size = tuple[int, int]  # width, height
+
+_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "PPM", "GIF")
 # What Pillow raises for a file that it cannot decode.
-_FAILURES = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
+_FAILURES = (OSError, SyntaxError, ValueError, EOFError, TypeError, OverflowError, struct.error)
 _TURN = Image.Transpose
 # EXIF orientation -> the turn from stored to upright, and the one back. From 5 on, they swap the sides.
 _ORIENTATIONS = {
@@ -22,60 +29,73 @@ _ORIENTATIONS = {
     7: (_TURN.TRANSVERSE, _TURN.TRANSVERSE),
     8: (_TURN.ROTATE_90, _TURN.ROTATE_270),
 }
+_JPEG_END, _JPEG_SCAN, _PNG_END = b"\xff\xd9", b"\xff\xda", b"IEND\xaeB`\x82"
 
 
 class UnreadablePhoto(UserError):
     def __init__(self, path: Path, error: Exception) -> None:
-        self.cause = "not an image" if isinstance(error, UnidentifiedImageError) else str(error)
+        unknown = isinstance(error, UnidentifiedImageError)
+        self.cause = "not a JPEG, PNG, TIFF or WebP of 8 or 16 bits" if unknown else str(error)
         super().__init__(f"{path} cannot be decoded ({self.cause}); replace or delete it")
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[tuple[Image.Image, BinaryIO]]:
+    """Reads only the header. Whatever fails in the block becomes an `UnreadablePhoto`."""
+    # Pillow's own limit warns about a phone's 108 megapixels, and it has no setting for one file.
+    if Image.MAX_IMAGE_PIXELS is not None:
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, LIMITS["pixels"])
+    try:
+        with path.open("rb") as file:
+            image = Image.open(file, formats=_FORMATS)
+            check_limit(path, image.width * image.height, "pixels")
+            yield image, file
+    except UserError:
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise UserError(f"{path} is over the limit of {LIMITS['pixels']:,} pixels; reduce it") from error
+    except _FAILURES as error:
+        raise UnreadablePhoto(path, error) from error
 
 
 class PhotoFile(NamedTuple):
     path: Path
-    size: tuple[int, int]  # after the turn
+    size: Size  # after the turn
     turn: Image.Transpose | None  # from what Pillow decodes to what the camera saw
 
-    def decode(self) -> Image.Image:
-        try:
-            with self.path.open("rb") as file:
-                image = Image.open(file)
-                image.load()
-                rgb = _to_rgb(image)
-        except _FAILURES as error:
-            raise UnreadablePhoto(self.path, error) from error
-        return rgb if self.turn is None else rgb.transpose(self.turn)
+    def decode(self, shrink: int = 1) -> tuple[Image.Image, tuple[float, float]]:
+        """An RGB or RGBA image, and how many of its pixels the photo spans each way.
+
+        A JPEG can come `shrink` (2, 4 or 8) times smaller, for a fraction of the work. Its last row and
+        column may then reach past the photo's edge.
+        """
+        with open_image(self.path) as (image, _):
+            possible = shrink > 1 and self.turn is None
+            draft = image.draft(None, (image.width // shrink, image.height // shrink)) if possible else None
+            image.load()
+            image = self.turned(_to_rgb(image))
+        return image, image.size if draft is None else draft[1][2:]
+
+    def turned(self, image: Image.Image) -> Image.Image:
+        return image if self.turn is None else image.transpose(self.turn)
 
 
-def inspect_photo(path: Path, camera_size: tuple[int, int]) -> PhotoFile:
+def inspect_photo(path: Path, camera_size: Size) -> PhotoFile:
     """Checks that the file is whole, and finds how it lies against a camera of this size."""
-    try:
-        with path.open("rb") as file:
-            image = Image.open(file)
-            size, is_tiff = image.size, image.format == "TIFF"
-            # Asking a PNG for its EXIF decodes it, so ask only where the answer matters.
-            matters = is_tiff or not _same_shape(size, camera_size)
-            orientation = image.getexif().get(ExifTags.Base.Orientation) if matters else None
-            # Only a file that does not end as it should has to be decoded to find out.
-            file.seek(max(os.fstat(file.fileno()).st_size - 2, 0))
-            ends_as_jpeg = image.format in ("JPEG", "MPO") and file.read() == b"\xff\xd9"
-            if image.format == "PNG":
-                Image.open(file).verify()
-            elif not ends_as_jpeg:
-                Image.open(file).load()
-    except _FAILURES as error:
-        raise UnreadablePhoto(path, error) from error
+    with open_image(path) as (image, file):
+        size, is_tiff = image.size, image.format == "TIFF"
+        # Asking a PNG for its EXIF decodes it, so ask only where the answer matters.
+        turns = orientation_turns(image) if is_tiff or not same_shape(size, camera_size) else None
+        check_whole(image, file)
 
     # COLMAP ignores the orientation, so the stored order comes first.
     options = [PhotoFile(path, size, None)]
-    if orientation in _ORIENTATIONS:
-        to_upright, to_stored = _ORIENTATIONS[orientation]
-        turned = (size[1], size[0]) if orientation >= 5 else size
-        if is_tiff:  # the one format that Pillow turns upright by itself
-            options.insert(0, PhotoFile(path, turned, to_stored))
-        else:
-            options.append(PhotoFile(path, turned, to_upright))
+    if turns and is_tiff:  # the one format that Pillow turns upright by itself
+        options.insert(0, PhotoFile(path, turned_size(size, turns[1]), turns[1]))
+    elif turns:
+        options.append(PhotoFile(path, turned_size(size, turns[0]), turns[0]))
     for option in options:
-        if _same_shape(option.size, camera_size):
+        if same_shape(option.size, camera_size):
             return option
     raise UserError(
         f"{path} is {size[0]}×{size[1]} but its camera is {camera_size[0]}×{camera_size[1]}, another shape; "
@@ -83,18 +103,55 @@ def inspect_photo(path: Path, camera_size: tuple[int, int]) -> PhotoFile:
     )
 
 
-def _same_shape(size: tuple[int, int], other: tuple[int, int]) -> bool:
+def orientation_turns(image: Image.Image) -> tuple[Image.Transpose, Image.Transpose] | None:
+    """From stored to upright and back, if the two differ."""
+    return _ORIENTATIONS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+
+
+def turned_size(size: Size, turn: Image.Transpose) -> Size:
+    return size if turn in (_TURN.FLIP_LEFT_RIGHT, _TURN.FLIP_TOP_BOTTOM, _TURN.ROTATE_180) else size[::-1]
+
+
+def same_shape(size: Size, other: Size) -> bool:
     """Whether the smaller could be the larger scaled, with each side rounded either way."""
     (w, h), (big_w, big_h) = sorted([size, other], key=max)
     return abs(w / big_w - h / big_h) < 1 / big_w + 1 / big_h
+
+
+def check_whole(image: Image.Image, file: BinaryIO) -> None:
+    """Only a file that does not end as it should has to be decoded to find out."""
+    size = os.fstat(file.fileno()).st_size
+    file.seek(max(size - len(_PNG_END), 0))
+    tail = file.read()
+    if image.format in ("JPEG", "MPO"):
+        whole = tail.endswith(_JPEG_END) or _jpeg_ends(file)
+    elif isinstance(image, TiffImagePlugin.TiffImageFile):
+        starts = image.tag_v2.get(TiffImagePlugin.STRIPOFFSETS, ())
+        lengths = image.tag_v2.get(TiffImagePlugin.STRIPBYTECOUNTS, ())
+        whole = max(map(sum, zip(starts, lengths, strict=False)), default=size + 1) <= size
+    else:
+        whole = tail == _PNG_END or image.format == "WEBP"  # opening a WebP checks its length
+    if not whole:
+        image.load()
+
+
+def _jpeg_ends(file: BinaryIO) -> bool:
+    """Phones append depth maps and videos. The search starts at the scan, because thumbnails end too."""
+    file.seek(2)
+    while len(header := file.read(4)) == 4 and header[0] == 0xFF:
+        if header.startswith(_JPEG_SCAN):
+            return _JPEG_END in file.read()
+        file.seek(max(int.from_bytes(header[2:]) - 2, 0), os.SEEK_CUR)
+    return False
+
+
+def has_alpha(image: Image.Image) -> bool:
+    return image.mode in ("RGBA", "LA", "PA") or "transparency" in image.info
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # deep grey, which Pillow's own conversion clips
         levels = np.nan_to_num(np.asarray(image, np.float32)) * (255 if image.mode == "F" else 1 / 257)
         image = Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))
-    if image.mode in ("RGBA", "LA", "PA") or "transparency" in image.info:
-        layer = image.convert("RGBA")
-        image = Image.new("RGB", image.size)
-        image.paste(layer, mask=layer)
-    return image if image.mode == "RGB" else image.convert("RGB")
+    mode = "RGBA" if has_alpha(image) else "RGB"
+    return image if image.mode == mode else image.convert(mode)

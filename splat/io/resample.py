@@ -1,23 +1,24 @@
 """Brings a decoded photo to the size and lens that it is trained through."""
 
-import math
 import threading
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageChops
 from torch import Tensor
 
 from splat.camera import Camera
+from splat.io.area import resize_by_area
 from splat.io.convert import Conversion
 from splat.io.fit import ForeignCamera
-from splat.io.photos import PhotoFile
+from splat.io.masks import Mask
+from splat.io.photos import PhotoFile, Size
 from splat.scene import Photo
 
 _CACHED_LENSES = 16  # bounds memory where every photo has a camera of its own
-_VALUES_AT_ONCE = 1 << 18  # so that float temporaries stay in the CPU's cache
+_DRAFT_FROM = 3  # times smaller; below it, a JPEG's halved colour planes would show the difference
 _SEAM = 2  # columns that a bicubic tap reaches across a panorama's edge
 _cache_lock = threading.Lock()
 
@@ -39,25 +40,42 @@ class Resampler:
         else:
             self._frame = frame.resized(self.camera.width, self.camera.height)
 
-    def load(self, file: PhotoFile) -> Photo:
-        pixels = torch.from_numpy(resize_by_area(file.decode(), self._frame.width, self._frame.height))
+    def load(self, file: PhotoFile, mask: Mask | None = None) -> Photo:
+        size = self._frame.width, self._frame.height
+        cutout, ignored = (mask, None) if mask and mask.mode == "transparent" else (None, mask)
+        planes = torch.from_numpy(_premultiplied(file, size, cutout))
+        kept = None if ignored is None else torch.from_numpy(ignored.levels(size))
         with _cache_lock:  # or the threads that start together would each make a mask of their own
-            grid, mask = _cached_layout(self)
-        if grid is None:
-            return Photo(pixels, mask)
+            grid, valid = (None, None) if self._is_plain else _cached_layout(self)
+        if grid is not None:
+            planes = self._warp(planes, grid)
+            kept = None if kept is None else self._warp(kept[None], grid)[0]
+            if len(planes) == 4:  # bicubic overshoot must not leave a colour above its alpha
+                planes = torch.minimum(planes, planes[3])
+            if valid is not None:
+                planes[:3] *= valid
+        # A pixel that is masked in part shows some of what is to be ignored.
+        if kept is not None and kept.min() < 255:
+            valid = kept == 255 if valid is None else (kept == 255) & valid
+        if len(planes) == 3:
+            return Photo(planes, valid)
+        return Photo(planes[:3].clone(), valid, planes[3].clone() if planes[3].min() < 255 else None)
+
+    def _warp(self, planes: Tensor, grid: Tensor) -> Tensor:
         if self._frame.model == "equirectangular":
-            pixels = torch.cat([pixels[..., -_SEAM:], pixels, pixels[..., :_SEAM]], dim=-1)
+            planes = torch.cat([planes[..., -_SEAM:], planes, planes[..., :_SEAM]], dim=-1)
         warped = torch.nn.functional.grid_sample(
-            pixels[None].float(), grid[None], mode="bicubic", padding_mode="border", align_corners=False
+            planes[None].float(), grid[None], mode="bicubic", padding_mode="border", align_corners=False
         )
-        pixels = warped[0].round_().clamp_(0, 255).to(torch.uint8)
-        return Photo(pixels if mask is None else pixels.mul_(mask), mask)
+        return warped[0].round_().clamp_(0, 255).to(torch.uint8)
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        return not self._warps and isinstance(self._source, Camera) and _rim_has_rays(self.camera)
 
     def layout(self) -> tuple[Tensor | None, Tensor | None]:
         """Where each pixel samples the photo, from −1 to 1, if that is needed; and the mask, if one is."""
         source, frame = self._source, self._frame
-        if not self._warps and isinstance(source, Camera) and _rim_has_rays(self.camera):
-            return None, None
         rays, has_ray = (result.numpy() for result in self.camera.rays())
         project = source.project if isinstance(source, ForeignCamera) else source.lens.project
         pixels = np.stack([project(row) for row in rays]) * (frame.fx, frame.fy) + (frame.cx, frame.cy)
@@ -74,33 +92,26 @@ class Resampler:
 _cached_layout = lru_cache(maxsize=_CACHED_LENSES)(Resampler.layout)
 
 
-def resize_by_area(image: Image.Image, width: int, height: int) -> NDArray[np.uint8]:
-    """An RGB image as (3, height, width), each pixel the mean of exactly the area that it covers."""
-    if image.width % width == 0 and image.height % height == 0:
-        if image.size != (width, height):
-            image = image.reduce((image.width // width, image.height // height))
-        return np.stack([np.asarray(plane) for plane in image.split()])
-
-    # Pillow's box filter takes each source pixel whole or not at all, which shifts edges.
-    rows, row_weights = _coverage(image.height, height)
-    columns, column_weights = _coverage(image.width, width)
-    result = np.empty((3, height, width), np.uint8)
-    band = max(1, _VALUES_AT_ONCE // (image.width * rows.shape[1]))
-    for channel, plane in enumerate(map(np.asarray, image.split())):
-        for top in range(0, height, band):
-            part = slice(top, top + band)
-            flat = np.einsum("ot,otw->ow", row_weights[part], plane[rows[part]].astype(np.float32))
-            small = np.einsum("ot,oth->oh", column_weights, flat.T.copy()[columns])
-            result[channel, part] = small.T + 0.5
-    return result
+def _premultiplied(file: PhotoFile, size: Size, cutout: Mask | None) -> NDArray[np.uint8]:
+    """(3, H, W), or (4, H, W) with alpha. Alpha is applied before any averaging, so nothing hidden bleeds."""
+    image, span = file.decode(1 if cutout else _draft_shrink(file.size, size))
+    if cutout:
+        alpha = Image.fromarray(cutout.levels(image.size))
+        image.putalpha(ImageChops.multiply(alpha, image.getchannel("A")) if image.mode == "RGBA" else alpha)
+    return resize_by_area(image.convert("RGBa") if image.mode == "RGBA" else image, *size, span)
 
 
-def _coverage(size: int, new_size: int) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-    """For each new pixel, the old ones that it touches and its share of each: (new_size, taps) twice."""
-    edges = np.linspace(0, size, new_size + 1)[:, None]
-    touched = edges[:-1].astype(np.int64) + np.arange(math.ceil(size / new_size) + 1)
-    overlap = (np.minimum(touched + 1, edges[1:]) - np.maximum(touched, edges[:-1])).clip(min=0)
-    return touched.clip(max=size - 1), (overlap * new_size / size).astype(np.float32)
+def _draft_shrink(size: Size, new_size: Size) -> int:
+    """How far the decoder may shrink a photo, by means of square blocks, on the way to `new_size`.
+
+    A block that straddles two new pixels blurs them, so blocks must either line up or be small.
+    """
+    sides = list(zip(size, new_size, strict=True))
+    if all(old >= _DRAFT_FROM * new for old, new in sides):
+        for block in (8, 4, 2):
+            if all(old % (block * new) == 0 or old >= 1.9 * block * new for old, new in sides):
+                return block
+    return 1
 
 
 def _scaled(size: tuple[int, int], shrink: float) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Small COLMAP scenes, written as text by code that shares nothing with the package."""
 
+import re
 import zlib  # noqa: F401 (loaded after pycolmap, it crashes when Pillow saves a PNG)
 
 import numpy as np
@@ -53,6 +54,12 @@ def rewrite(path, change):
 
 def pixels_of(view):
     return view.load().pixels.permute(1, 2, 0).numpy()
+
+
+def remarks(scene):
+    """The notes, without the warnings that scenes this small always get."""
+    usual = r"Warning: (only \d+ photos?;|the model has|photos of|all cameras)"
+    return [note for note in scene.notes if not re.match(usual, note)]
 
 
 def assert_clean(scene, names=NAMES):

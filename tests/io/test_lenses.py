@@ -10,7 +10,7 @@ from splat.io.colmap.records import CameraRecord
 from splat.io.convert import convert
 from splat.io.scene import load_scene
 from splat.lens import LENSES
-from tests.io.captures import pixels_of, pycolmap, save_photo, write_text_model
+from tests.io.captures import pixels_of, pycolmap, remarks, save_photo, write_text_model
 
 WIDTH, HEIGHT = 320, 240
 SIMPLE, FULL = (200, 163, 118), (200, 204, 163, 118)
@@ -92,7 +92,7 @@ def test_exact_models(tmp_path, name):
     pixels, valid = camera.project(camera.center + local @ camera.world_to_camera[:3, :3])
     error = np.abs(pixels.numpy() - oracle(name).img_from_cam(local.numpy())).max()
     print(f"{name}: {error:.1e} px")
-    assert valid.all() and error < 1e-6 and scene.notes == ()
+    assert valid.all() and error < 1e-6 and remarks(scene) == []
 
 
 @pytest.mark.parametrize("name", FOREIGN)
@@ -102,8 +102,8 @@ def test_fitted_models(tmp_path, name):
     y, x = np.mgrid[:HEIGHT, :WIDTH] + 0.5
     moved = np.linalg.norm(source_pixels(name, view.camera) - np.stack([x, y], -1), axis=-1).max()
     error = picture_error(name, view)
-    print(f"{scene.notes[0]}: the fit errs by {moved:.4f} px, the photo by {error:.4f} px")
-    assert ("Resampling" in scene.notes[0]) == (moved > 0.1) == (name == "RAD_TAN_THIN_PRISM_FISHEYE")
+    print(f"{remarks(scene)[0]}: the fit errs by {moved:.4f} px, the photo by {error:.4f} px")
+    assert ("Resampling" in remarks(scene)[0]) == (moved > 0.1) == (name == "RAD_TAN_THIN_PRISM_FISHEYE")
     assert error < 0.1
 
 
@@ -143,7 +143,7 @@ def test_conversion_and_downscale_together(tmp_path):
 def test_a_tier_that_holds_the_lens_leaves_the_photo_alone(tmp_path):
     plain, scene = load(tmp_path, "OPENCV"), load(tmp_path, "OPENCV", distortion="rational")
     assert scene.views[0].camera.coefficients == (-0.1, 0.03, 0, 0, 0, 0, 0.004, -0.003)
-    assert torch.equal(scene.views[0].load().pixels, plain.views[0].load().pixels) and scene.notes == ()
+    assert torch.equal(scene.views[0].load().pixels, plain.views[0].load().pixels) and remarks(scene) == []
 
 
 def test_a_fisheye_of_over_180_degrees_becomes_a_pinhole_of_120():

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from splat.io.area import resize_by_area
 from splat.io.photos import inspect_photo
-from splat.io.resample import resize_by_area
 from tests.io.captures import HEIGHT, WIDTH, noise, save_photo
 
 RGB = noise(0)
@@ -15,7 +15,7 @@ ALPHA = noise(1)[..., 0]
 
 
 def decoded(path, size=(WIDTH, HEIGHT)):
-    return np.asarray(inspect_photo(path, size).decode())
+    return np.asarray(inspect_photo(path, size).decode()[0].convert("RGBA").convert("RGBa"))[..., :3]
 
 
 def palette_image():

@@ -13,6 +13,7 @@ from tests.io.captures import (
     assert_clean,
     noise,
     pixels_of,
+    remarks,
     rewrite,
     save_photo,
     write_scene,
@@ -28,7 +29,7 @@ def test_usual_places_of_the_model(tmp_path, model):
     for path in (tmp_path, tmp_path / model):
         scene = load_scene(path)
         assert_clean(scene)
-        assert scene.notes == ()
+        assert remarks(scene) == []
 
 
 def test_from_inside_the_model_folder(tmp_path, monkeypatch):
@@ -45,7 +46,7 @@ def test_the_largest_model_wins_unless_another_is_named(tmp_path):
     assert "largest of 2 models" in scene.notes[0]
     smaller = load_scene(tmp_path / "sparse/0")
     assert len(smaller.views) == 2
-    assert smaller.notes == ("Only 2 of the 3 photos on disk are registered in the model",)
+    assert "only 2 of the 3 photos on disk are registered" in remarks(smaller)[0]
 
 
 @pytest.mark.parametrize(
@@ -108,7 +109,7 @@ def test_what_is_not_finite_is_skipped_and_named(tmp_path):
     scene = load_scene(tmp_path)
     assert [view.name for view in scene.views] == ["a.png"]
     assert scene.colors.tolist() == [[255, 0, 128]]
-    pose, camera, points = scene.notes
+    pose, camera, points = remarks(scene)
     assert "pose" in pose and "b.png" in pose and "camera" in camera and "c.png" in camera
     assert "1 of 2 points" in points
 
@@ -164,7 +165,12 @@ def test_no_tensor_follows_the_default_device(tmp_path):
     write_scene(tmp_path)
     with torch.device("meta"):
         scene = load_scene(tmp_path, downscale=1.5, camera="fisheye")
-        tensors = [scene.points, scene.colors, scene.views[0].camera.world_to_camera, *scene.views[0].load()]
+        tensors = [
+            scene.points,
+            scene.colors,
+            scene.views[0].camera.world_to_camera,
+            *scene.views[0].load()[:2],
+        ]
     assert {tensor.device.type for tensor in tensors} == {"cpu"}
 
 

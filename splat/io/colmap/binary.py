@@ -12,7 +12,10 @@ from numpy.typing import NDArray
 
 from splat.errors import UserError
 from splat.io.colmap.cameras import CAMERA_MODELS
-from splat.io.colmap.records import CameraRecord, ImageRecord, Observations, Points, Reconstruction, Tracks
+from splat.io.colmap.records import CameraRecord, ImageRecord, Observations, Reconstruction, Tracks
+from splat.io.files import open_input
+from splat.io.limits import check_limit
+from splat.io.model import Points
 from splat.io.names import decode_name
 
 _COUNT = Struct("<Q")
@@ -37,6 +40,7 @@ class _Cursor:
         (self.count,) = self.take(_COUNT)
         if self.count * smallest_record > self.size - _COUNT.size:
             raise self.damaged(f"it counts {self.count} {kind}s, more than {self.size} bytes can hold")
+        check_limit(file.name, self.count, "photos" if kind == "image" else f"{kind}s")
 
     def records(self) -> Iterator[int]:
         for index in range(self.count):
@@ -80,7 +84,7 @@ class _Cursor:
 
 def read_cameras(path: Path) -> dict[int, CameraRecord]:
     cameras = {}
-    with path.open("rb") as file:
+    with open_input(path) as file:
         cursor = _Cursor(file, "camera", _CAMERA.size)
         for _ in cursor.records():
             camera_id, model_id, width, height = cursor.take(_CAMERA)
@@ -96,7 +100,7 @@ def read_cameras(path: Path) -> dict[int, CameraRecord]:
 
 def read_images(path: Path) -> list[ImageRecord]:
     images = []
-    with path.open("rb") as file:
+    with open_input(path) as file:
         cursor = _Cursor(file, "image", _IMAGE.size + 1 + _COUNT.size)
         for _ in cursor.records():
             image_id, *pose, camera_id = cursor.take(_IMAGE)
@@ -122,7 +126,7 @@ def read_observations(path: Path) -> Observations:
 
 def _point_records(path: Path) -> tuple[bytes, NDArray[np.int64]]:
     """The file, and where in it each point starts."""
-    with path.open("rb") as file:
+    with open_input(path) as file:
         cursor = _Cursor(file, "point", _POINT.size)
         file.seek(0)
         data = file.read()

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from splat.errors import UserError
 from splat.io.colmap import binary, text
-from splat.io.colmap.records import ImageRecord, Points, Reconstruction
+from splat.io.colmap.records import ImageRecord, Reconstruction
+from splat.io.model import NO_POINTS
 from splat.io.names import entry, listing
 
 T = TypeVar("T")
@@ -30,10 +31,7 @@ def find_models(folder: Path) -> list[Path]:
             models.sort(key=lambda model: -len(_read_images(model)))
         if models:
             return models
-    raise UserError(
-        f"{folder} holds no COLMAP model: expected cameras and images (.bin or .txt) in sparse/0, sparse, "
-        "colmap/sparse/0 or the folder itself"
-    )
+    return []
 
 
 def read_model(folder: Path) -> Reconstruction:
@@ -47,7 +45,7 @@ def read_model(folder: Path) -> Reconstruction:
                 f"{_file(folder, 'cameras')} lacks; export the model again"
             )
     if _file(folder, "points3D") is None:
-        return Reconstruction(cameras, images, Points(np.empty((0, 3)), np.empty((0, 3), np.uint8)))
+        return Reconstruction(cameras, images, NO_POINTS)
     return Reconstruction(cameras, images, _read(folder, "points3D", binary.read_points, text.read_points))
 
 
@@ -77,10 +75,4 @@ def _read_images(folder: Path) -> list[ImageRecord]:
 def _read(folder: Path, stem: str, from_binary: Callable[[Path], T], from_text: Callable[[Path], T]) -> T:
     if (path := _file(folder, stem)) is None:
         raise UserError(f"{folder} has neither {stem}.bin nor {stem}.txt")
-    try:
-        with path.open("rb") as file:
-            if file.read(64).startswith(b"version https://git-lfs"):
-                raise UserError(f"{path} is a Git LFS pointer; fetch the file itself with `git lfs pull`")
-        return from_binary(path) if path.suffix.lower() == ".bin" else from_text(path)
-    except OSError as error:
-        raise UserError(f"{path} cannot be read: {error.strerror}") from error
+    return from_binary(path) if path.suffix.lower() == ".bin" else from_text(path)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from splat.io.model import Points
 from splat.lens import Floats
 
 
@@ -20,11 +21,6 @@ class ImageRecord(NamedTuple):
     pose: tuple[float, ...]  # world to camera: the quaternion (w, x, y, z), then the translation
     camera_id: int
     name: str
-
-
-class Points(NamedTuple):
-    positions: Floats  # (P, 3)
-    colors: NDArray[np.uint8]  # (P, 3)
 
 
 class Reconstruction(NamedTuple):

@@ -1,18 +1,21 @@
 """cameras.txt, images.txt and points3D.txt, as COLMAP, scripts and text editors write them."""
 
-import codecs
 import math
 import re
 from array import array
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from splat.errors import UserError
 from splat.io.colmap.cameras import CAMERA_MODELS
-from splat.io.colmap.records import CameraRecord, ImageRecord, Observations, Points, Reconstruction, Tracks
-from splat.io.names import decode_name
+from splat.io.colmap.records import CameraRecord, ImageRecord, Observations, Reconstruction, Tracks
+from splat.io.files import open_text
+from splat.io.limits import LIMITS, check_limit
+from splat.io.model import Points
+from splat.io.names import repair_name
 
 _CAMERA_FIELDS = "CAMERA_ID MODEL WIDTH HEIGHT PARAMS[]"
 _IMAGE_FIELDS = "IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME"
@@ -25,7 +28,7 @@ _OBSERVATIONS_END = re.compile(r"(^|[\s,])[-+.\d]+(e[-+]?\d+)?,?$")
 
 def read_cameras(path: Path) -> dict[int, CameraRecord]:
     cameras = {}
-    for number, line in _lines(path):
+    for number, line in _lines(path, "cameras"):
         try:
             camera_id, model, width, height, *params = _fields(line.rstrip(","), _CAMERA_FIELDS, 4, most=0)
             model = model.upper()
@@ -46,8 +49,10 @@ def read_cameras(path: Path) -> dict[int, CameraRecord]:
 
 
 def read_images(path: Path) -> list[ImageRecord]:
-    images, after_image = [], False
+    images: list[ImageRecord] = []
+    after_image = False
     for number, line in _lines(path):
+        check_limit(path, len(images), "photos")
         try:
             # An image's second line may be blank or left out, so it is known by its look, not its place:
             # it ends in a number, and has other than the ten fields of an image with a number for a name.
@@ -55,7 +60,7 @@ def read_images(path: Path) -> list[ImageRecord]:
                 after_image = False
                 continue
             image_id, *pose, camera_id, name = _fields(line, _IMAGE_FIELDS, 10, most=10)
-            name = decode_name(name.encode(errors="surrogateescape"))
+            name = repair_name(name)
             images.append(ImageRecord(_whole(image_id), tuple(map(_real, pose)), _whole(camera_id), name))
             after_image = True
         except ValueError as error:
@@ -65,7 +70,7 @@ def read_images(path: Path) -> list[ImageRecord]:
 
 def read_points(path: Path) -> Points:
     values = array("d")
-    for number, line in _lines(path):
+    for number, line in _lines(path, "points"):
         try:
             fields = _fields(line, _POINT_FIELDS, 7, most=8)  # the last holds the error and the track
             values.extend(map(_real, fields[1:7]))
@@ -92,14 +97,16 @@ def read_observations(path: Path) -> Observations:
     return Observations(np.array(lengths), np.array(image_ids))
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The numbered lines that are neither blank nor comments."""
-    with path.open("rb") as raw:
-        wide = raw.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # as PowerShell's > writes
-    encoding, errors = ("utf-16", "replace") if wide else ("utf-8-sig", "surrogateescape")
-    with path.open(encoding=encoding, errors=errors) as file:
-        for number, line in enumerate(file, 1):
+def _lines(path: Path, unit: str | None = None) -> Iterator[tuple[int, str]]:
+    """The numbered lines that are neither blank nor comments. `unit` names the limit on their count."""
+    longest, most, count = LIMITS["characters in a line"], LIMITS[unit] if unit else math.inf, 0
+    with open_text(path) as file:
+        for number, line in enumerate(iter(partial(file.readline, longest + 1), ""), 1):
+            if len(line) > longest:
+                check_limit(path, len(line), "characters in a line")
             if (line := line.strip()) and not line.startswith("#"):
+                if (count := count + 1) > most and unit:
+                    check_limit(path, count, unit)
                 yield number, line
 
 

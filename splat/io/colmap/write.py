@@ -13,7 +13,8 @@ from splat.io.atomic import atomic_write
 from splat.io.colmap import binary as binary_files
 from splat.io.colmap import text as text_files
 from splat.io.colmap.cameras import from_camera
-from splat.io.colmap.records import CameraRecord, ImageRecord, Points, Reconstruction, Tracks, matrix_to_pose
+from splat.io.colmap.records import CameraRecord, ImageRecord, Reconstruction, Tracks, matrix_to_pose
+from splat.io.model import Points
 
 
 def write_model(
