@@ -4,23 +4,9 @@ import pytest
 import torch
 
 from splat.errors import UserError
-from splat.io.formats import load_splats, save_splats
-from splat.splats import Splats
+from splat.io.formats import load_splats, read_splats, save_splats
+from tests.io.formats.clouds import assert_equal, random_splats
 from tests.shared import shared
-
-FIELDS = ("means", "log_scales", "rotations", "opacity_logits", "sh")
-
-
-def random_splats(count, degree, primitive="3dgs"):
-    generator = torch.Generator().manual_seed(0)
-    shapes = [(3,), (3,), (4,), (), ((degree + 1) ** 2, 3)]
-    return Splats(*(torch.randn(count, *shape, generator=generator) for shape in shapes), primitive)
-
-
-def assert_equal(first, second):
-    assert first.primitive == second.primitive
-    for name in FIELDS:
-        assert torch.equal(getattr(first, name), getattr(second, name)), name
 
 
 @pytest.mark.parametrize(
@@ -101,13 +87,71 @@ def test_files_from_other_programs_survive_a_round_trip(tmp_path, name, count):
     assert all((ours[key] == theirs[key]).all() for key in ours.dtype.names if key not in ("nx", "ny", "nz"))
 
 
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [
-        ("splats/guitar.compressed.ply", "compressed"),
-        ("models/nerfstudio_transforms/sparse_pc.ply", "point cloud"),
-    ],
-)
-def test_real_files_of_other_kinds(name, message):
-    with pytest.raises(UserError, match=f"is a .*{message}"):
-        load_splats(shared(name))
+def test_a_real_point_cloud_is_named_as_one():
+    with pytest.raises(UserError, match="is a plain point cloud"):
+        load_splats(shared("models/nerfstudio_transforms/sparse_pc.ply"))
+
+
+def saved_rows(path, splats):
+    save_splats(splats, path)
+    return plyfile.PlyData.read(path, mmap=False)["vertex"].data
+
+
+def resave(path, rows, before=(), after=(), **options):
+    plyfile.PlyData([*before, plyfile.PlyElement.describe(rows, "vertex"), *after], **options).write(path)
+
+
+@pytest.mark.parametrize("text", [False, True])
+def test_other_elements_are_passed_over(tmp_path, text):
+    path, splats = tmp_path / "a.ply", random_splats(5, 1)
+    lens = plyfile.PlyElement.describe(np.ones(3, [("focal", "f8"), ("id", "u1")]), "lens")
+    faces = plyfile.PlyElement.describe(np.zeros(2, [("vertex_indices", "i4", 3)]), "face")
+    resave(path, saved_rows(path, splats), [lens], [faces], text=text)
+    assert_equal(load_splats(path), splats)
+
+
+def test_text_as_windows_saves_it(tmp_path):
+    path, splats = tmp_path / "a.ply", random_splats(5, 0)
+    splats.means[4, 0] = torch.nan
+    resave(path, saved_rows(path, splats), text=True, comments=["cafe"])
+    text = path.read_text().replace("cafe", "café").replace("nan", "-nan(ind)").replace(" ", " \t")
+    path.write_bytes(text.rstrip().replace("\n", "\r\n").encode("utf-8-sig"))
+    with pytest.warns(UserWarning, match="dropped 1 of 5"):
+        assert_equal(load_splats(path), splats[:4])
+
+
+@pytest.mark.parametrize("text", [False, True])
+@pytest.mark.parametrize("count", [b"4", b"6"])
+def test_a_wrong_count_is_refused(tmp_path, text, count):
+    path = tmp_path / "a.ply"
+    resave(path, saved_rows(path, random_splats(5, 0)), text=text)
+    path.write_bytes(path.read_bytes().replace(b"vertex 5", b"vertex " + count))
+    with pytest.raises(UserError, match="its header implies"):
+        load_splats(path)
+
+
+def test_opacities_of_0_and_1_and_flat_splats_are_kept(tmp_path):
+    splats = random_splats(2, 0)
+    splats.opacity_logits[:], splats.log_scales[0, 2] = torch.tensor([torch.inf, -torch.inf]), -torch.inf
+    save_splats(splats, tmp_path / "a.ply")
+    loaded = load_splats(tmp_path / "a.ply")
+    assert loaded.opacity_logits.isfinite().all() and loaded.log_scales.isfinite().all()
+    torch.testing.assert_close(loaded.opacity_logits.sigmoid(), torch.tensor([1.0, 0.0]), atol=1e-8, rtol=0)
+    assert loaded.log_scales[0, 2].exp() < 1e-12
+
+
+def test_map_coordinates_in_doubles_keep_their_precision(tmp_path):
+    path = tmp_path / "a.ply"
+    rows = saved_rows(path, random_splats(50, 0))
+    rows = rows.astype([(name, "f8") for name in rows.dtype.names])
+    rows["y"] += 5e6
+    resave(path, rows)
+    splats, offset = read_splats(path)
+    np.testing.assert_allclose(splats.means[:, 1].double() + offset[1], rows["y"], atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("comment", ["SplatRenderMode: mip", "postshot.anti_aliasing=1"])
+def test_other_trainers_marks_of_antialiasing(tmp_path, comment):
+    path = tmp_path / "a.ply"
+    resave(path, saved_rows(path, random_splats(1, 0)), comments=[comment])
+    assert load_splats(path).primitive == "mip"

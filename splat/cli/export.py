@@ -1,0 +1,170 @@
+"""`splat export`."""
+
+import math
+import re
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from splat.cli.command import Command, Job
+from splat.errors import UserError
+from splat.io.formats import open_splats, save_parts
+from splat.io.formats.read import ZIP_MAGIC
+from splat.io.formats.stream import PART, Stream, finite
+from splat.io.formats.write import FORMATS, format_of, up_to_degree
+from splat.splats import MAX_SH_DEGREE, Splats
+from splat.train.options import Section
+from splat.view.model import open_model
+
+
+@dataclass
+class ExportOptions(Section):
+    checkpoint: str | None = None
+    output: str | None = None
+    crop: str | None = None
+    min_opacity: float = field(default=0.0, metadata={"range": (0, 1)})
+    sh_degree: int | None = field(default=None, metadata={"range": (0, MAX_SH_DEGREE)})
+    scale: float = field(default=1.0, metadata={"range": (1e-9, 1e9)})
+
+
+def _paths(options: ExportOptions) -> tuple[Path, Path]:
+    if options.checkpoint is None or not Path(options.checkpoint).exists():
+        problem = (
+            "checkpoint is missing" if options.checkpoint is None else f"{options.checkpoint} does not exist"
+        )
+        raise UserError(
+            f"{problem}; give a run folder, a checkpoint or a splat file, as checkpoint=outputs/NAME"
+        )
+    if options.output is None:
+        raise UserError("output is missing; name a file, as output=scene.spz")
+    source, output = Path(options.checkpoint), _sweep_file(Path(options.output))
+    format_of(output)
+    if output.exists():
+        if any(path.exists() and output.samefile(path) for path in (source, source / "splats.ply")):
+            raise UserError(f"output={output} would replace the input; choose another name")
+        try:
+            open_splats(output)
+        except UserError as error:
+            raise UserError(f"output={output} exists and is not a splat file; choose another name") from error
+    return source, output
+
+
+def _sweep_file(output: Path) -> Path:
+    """A sweep gives each job a place inside `output`, as if that were a folder: a.spz/0_x means a_0_x.spz."""
+    named = output.parent
+    if named.name.lower().endswith(tuple(target.suffix for target in FORMATS)) and not named.is_dir():
+        cut = -len(format_of(named).suffix)
+        return named.with_name(f"{named.name[:cut]}_{output.name}{named.name[cut:]}")
+    return output
+
+
+def _box(crop: str | None) -> Tensor | None:
+    """The lowest and the highest corner."""
+    if crop is None:
+        return None
+    try:
+        numbers = [float(word) for word in re.split(r"[,\s]+", crop.strip("[]() "))]
+    except ValueError:
+        numbers = []
+    if len(numbers) != 6 or not all(low < high for low, high in zip(numbers[:3], numbers[3:], strict=True)):
+        raise UserError(
+            f"crop={crop} is not a box; give its lowest corner, then its highest: crop=-1,-1,-1,1,1,1"
+        )
+    return torch.tensor(numbers, dtype=torch.float64, device="cpu").view(2, 3)
+
+
+def _opener(source: Path) -> Callable[[], Stream]:
+    """A checkpoint is opened once, because a run in progress replaces it."""
+    if source.is_file() and source.suffix.lower() != ".pt":
+        with source.open("rb") as file:
+            if file.read(len(ZIP_MAGIC)) != ZIP_MAGIC:  # torch saves a zip archive
+                return partial(open_splats, source)
+    model = open_model(source)
+
+    def stream() -> Stream:
+        parts = (part.to_splats(model.primitive, model.linear_light) for part in model.table.parts(PART))
+        return Stream(model.table.count, map(model.frame.export, parts), model.frame.offset)
+
+    return stream
+
+
+def _select(splats: Splats, box: Tensor | None, min_opacity: float) -> Splats:
+    kept = splats.opacity_logits.sigmoid() >= min_opacity
+    if box is not None:
+        kept &= ((box[0] <= splats.means) & (splats.means <= box[1])).all(1)
+    return splats if kept.all() else splats[kept]
+
+
+def _run(job: Job[ExportOptions]) -> int:
+    options, scale = job.options, job.options.scale
+    source, output = _paths(options)
+    stream = _opener(source)
+    total, parts, offset = stream()
+    box = _box(options.crop)
+    if box is not None and offset is not None:
+        box -= box.new_tensor(offset)
+
+    # Headers hold the count, and two passes need less memory than keeping the splats.
+    sound = count = 0
+    for part in map(finite, parts):
+        sound, count = sound + len(part), count + len(_select(part, box, options.min_opacity))
+    if not count:
+        cure = "widen crop or lower min_opacity" if sound else "there is nothing to export"
+        raise UserError(f"none of the {total:,} splats of {source} is left; {cure}")
+    degree = part.sh_degree if options.sh_degree is None else min(part.sh_degree, options.sh_degree)
+
+    def exported() -> Iterator[Splats]:
+        for whole in stream().parts:
+            kept = up_to_degree(_select(finite(whole), box, options.min_opacity), degree)
+            yield replace(kept, means=kept.means * scale, log_scales=kept.log_scales + math.log(scale))
+
+    offset_out = offset and [scale * value for value in offset]
+    notes = save_parts(exported(), count, output, offset_out)
+    notes += [f"dropped {total - sound:,} splats that are not finite"] * (sound < total)
+    if offset_out and format_of(output).has_comments:
+        notes.append(f"positions are relative to {tuple(offset_out)}, which a header comment records")
+    notes += _viewer_caveats(up_to_degree(part, min(degree, format_of(output).max_sh_degree)))
+    for note in notes:
+        print(f"Note: {note}.", file=sys.stderr)
+    of_total = f" of {total:,}" * (count < total)
+    print(f"Wrote {count:,}{of_total} splats to {output} ({output.stat().st_size / 1e6:,.2f} MB)")
+    return 0
+
+
+def _viewer_caveats(like: Splats) -> Iterator[str]:
+    if like.primitive == "3dgut":
+        yield "most viewers draw these 3dgut splats as 3dgs, which looks somewhat different"
+    if like.primitive == "mip":
+        yield "these mip splats look right only with a viewer's antialiasing turned on"
+    if like.sh_degree > 3:
+        yield "most viewers ignore or refuse SH degree 4; sh_degree=3 suits them all"
+    if like.linear_light:
+        yield "the colours are linear, and viewers that expect sRGB draw them darker"
+
+
+EXPORT = Command(
+    name="export",
+    summary="Writes a run or a splat file as .ply, .compressed.ply, .spz or .splat.",
+    schema=ExportOptions,
+    run=_run,
+    check=lambda job: (_paths(job.options), _box(job.options.crop)),
+    paths=("checkpoint", "output", "crop"),  # the commas of a box are not a sweep
+    meanings={
+        "checkpoint": "a run folder, a checkpoint or a splat file; required",
+        "output": "a file, whose suffix picks the format; required",
+        "crop": "keep the splats centred in the box X0,Y0,Z0,X1,Y1,Z1, in the input's coordinates",
+        "min_opacity": "leave out fainter splats",
+        "sh_degree": "leave out higher bands",
+        "scale": "multiply all lengths, after cropping",
+    },
+    examples=(
+        "checkpoint=runs/garden output=garden.spz",
+        "checkpoint=garden.ply output=table.compressed.ply crop=-1,-1,-1,1,1,1 min_opacity=0.02 sh_degree=1",
+    ),
+    memory_cure="close other programs, or lower sh_degree",
+)

@@ -1,0 +1,215 @@
+"""Niantic's SPZ: fixed-point attributes, one after another, under gzip or, from version 4, Zstandard."""
+
+import gzip
+import io
+import math
+import struct
+import zlib
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+import zstandard
+
+from splat.errors import UserError
+from splat.io.formats import quantize
+from splat.io.formats.stream import Array, Arrays, Stream, check_count, damaged, gather, slices
+from splat.splats import MAX_SH_DEGREE, Splats
+
+MAGIC, GZIP_MAGIC = b"NGSP", b"\x1f\x8b\x08"
+_HEADER = struct.Struct("<4sIIBBBB")
+_ANTIALIASED, _HAS_EXTENSIONS = 1, 2
+_AXES_EXTENSION = 0xADBE0003
+_RUB = 4  # right, up, back, which SPZ has unless that extension says otherwise
+_RDF = 6  # right, down, front, as in a PLY
+_COLOR_STEP = 1 / (0.15 * 255)
+_LOG_SCALES = np.arange(256) / 16 - 10
+_SH_STEPS = np.array([2] * 3 + [4] * 21)[:, None]  # in 128ths; coarser steps compress better
+_MAX_RATIO, _ALWAYS_FINE = 100, 1 << 22  # real files unpack to under ten times their size
+_READ_AT_ONCE = 1 << 20
+
+
+class _Header(NamedTuple):
+    magic: bytes
+    version: int
+    total: int
+    sh_degree: int
+    fractional_bits: int
+    flags: int
+    streams: int
+
+    @property
+    def widths(self) -> list[int]:
+        """A splat's bytes of position, alpha, colour, scale, rotation and SH."""
+        return [9, 1, 3, 3, 3 if self.version == 2 else 4, 3 * ((self.sh_degree + 1) ** 2 - 1)]
+
+
+def read(path: Path) -> Stream:
+    try:
+        with path.open("rb") as file:
+            unpack = _unpack_zstandard if file.peek(4).startswith(MAGIC) else _unpack_gzip
+            header, attributes, extensions = unpack(path, file)
+        axes = _axes(path, extensions) if header.flags & _HAS_EXTENSIONS else _RUB
+    except (EOFError, struct.error) as error:
+        raise damaged(path, "it ends early") from error
+    except (gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:
+        raise damaged(path, error) from error
+    return Stream(
+        header.total, (_decode(header, [a[p] for a in attributes], axes) for p in slices(header.total))
+    )
+
+
+def _unpack_gzip(path: Path, file: BinaryIO) -> tuple[_Header, list[Array], bytes]:
+    with gzip.open(file) as source:
+        header = _read_header(path, source.read(_HEADER.size), (2, 3))
+        attributes = [_read_table(source, header.total, width) for width in header.widths]
+        extensions = source.read(_ALWAYS_FINE if header.flags & _HAS_EXTENSIONS else 0)
+        if source.read(1):  # reaching the end also verifies the checksum
+            raise damaged(path, f"it holds more than its {header.total:,} splats")
+    return header, attributes, extensions
+
+
+def _unpack_zstandard(path: Path, file: BinaryIO) -> tuple[_Header, list[Array], bytes]:
+    header = _read_header(path, file.read(_HEADER.size), (4,))
+    (contents_at,) = struct.unpack("<I12x", file.read(16))
+    if not file.tell() <= contents_at <= _ALWAYS_FINE:
+        raise damaged(path, "its table of contents is out of place")
+    extensions = file.read(contents_at - file.tell())
+    contents = [struct.unpack("<QQ", file.read(16)) for _ in range(header.streams)]
+    packed = [packed for packed, size in contents if size]
+    if [size for _, size in contents if size] != [
+        header.total * w for w in header.widths if header.total * w
+    ]:
+        raise damaged(path, f"its streams are not the size of {header.total:,} splats")
+    if file.tell() + sum(packed for packed, _ in contents) > path.stat().st_size:
+        raise EOFError
+    attributes = []
+    for width in header.widths:
+        frame = file.read(packed.pop(0)) if header.total * width else b""
+        with zstandard.ZstdDecompressor().stream_reader(frame) as source:
+            attributes.append(_read_table(source, header.total, width))
+            if source.read(1):
+                raise damaged(path, f"it holds more than its {header.total:,} splats")
+    return header, attributes, extensions
+
+
+def _read_header(path: Path, data: bytes, versions: tuple[int, ...]) -> _Header:
+    if not MAGIC.startswith(data[:4]):
+        raise UserError(f"{path} is a gzip archive but not SPZ; unpack it first")
+    header = _Header._make(_HEADER.unpack(data))
+    if header.version not in versions:
+        raise UserError(f"{path} is SPZ version {header.version}, and 2 to 4 can be read; convert it to PLY")
+    if header.sh_degree > MAX_SH_DEGREE or header.fractional_bits > 30:
+        raise damaged(path, f"SH degree {header.sh_degree} with {header.fractional_bits} fractional bits")
+    check_count(path, header.total)
+    if header.total * sum(header.widths) > _MAX_RATIO * path.stat().st_size + _ALWAYS_FINE:
+        raise damaged(path, f"it is far too small for {header.total:,} splats")
+    return header
+
+
+def _read_table(
+    source: io.BufferedIOBase | zstandard.ZstdDecompressionReader, count: int, width: int
+) -> Array:
+    table, filled = np.empty(count * width, np.uint8), 0
+    while filled < len(table):
+        if not (got := source.readinto(table[filled : filled + _READ_AT_ONCE].data)):
+            raise EOFError
+        filled += got
+    return table.reshape(count, width)
+
+
+def _axes(path: Path, extensions: bytes) -> int:
+    start = 0
+    while start < len(extensions):
+        kind, size = struct.unpack_from("<II", extensions, start)
+        if kind == _AXES_EXTENSION:
+            (axes,) = struct.unpack_from("<I", extensions, start + 8)
+            if axes > 8:
+                raise UserError(f"{path} is stored with its y and z axes swapped; convert it to PLY")
+            return axes or _RUB
+        start += 8 + size
+    return _RUB
+
+
+def _mirrored(arrays: Arrays, axes: int) -> Arrays:
+    """From a PLY's axes to these, or back. Each bit of `axes - 1` is the sense of one axis."""
+    x, y, z = (-1 if ((axes - 1) ^ (_RDF - 1)) >> bit & 1 else 1 for bit in range(3))
+    # A harmonic is odd in x for an odd cosine or an even sine, in y for a sine, and in z for odd l + m.
+    harmonics = [(band, m) for band in range(MAX_SH_DEGREE + 1) for m in range(-band, band + 1)]
+    signs = [x ** (abs(m) + (m < 0)) * y ** (m < 0) * z ** (band + m) for band, m in harmonics]
+    signs[24] = y  # it is even in y, but the format's own library flips it, and files must agree with that
+    return arrays._replace(
+        means=arrays.means * np.array([x, y, z], np.float32),
+        rotations=arrays.rotations * np.array([1, y * z, x * z, x * y], np.float32),
+        sh=arrays.sh * np.array(signs[: arrays.sh.shape[1]], np.float32)[:, None],
+    )
+
+
+def _decode(header: _Header, attributes: list[Array], axes: int) -> Splats:
+    positions, alphas, colors, scales, turns, higher = attributes
+    widened = np.pad(positions.reshape(-1, 3, 3), ((0, 0), (0, 0), (1, 0)))  # 256 times each 24-bit number
+    means = widened.view("<i4")[..., 0] * 2.0 ** -(8 + header.fractional_bits)
+    if header.version == 2:
+        xyzw = quantize.from_three(turns / 127.5 - 1, np.full(len(turns), 3))
+    else:
+        fields = quantize.unpack_bits(turns.view("<u4")[:, 0], (2, 1, 9, 1, 9, 1, 9))
+        xyzw = quantize.from_three((1 - 2 * fields[:, 1::2]) * fields[:, 2::2] / (511 * 2**0.5), fields[:, 0])
+    sh = np.hstack([(colors - 127.5) * _COLOR_STEP, higher / 128 - 1]).reshape(
+        -1, (header.sh_degree + 1) ** 2, 3
+    )
+    arrays = Arrays(
+        means, _LOG_SCALES[scales], np.roll(xyzw, 1, axis=1), quantize.to_logits(alphas[:, 0]), sh
+    )
+    return _mirrored(arrays, axes).to_splats("mip" if header.flags & _ANTIALIASED else "3dgs")
+
+
+def write(file: BinaryIO, like: Splats, stream: Stream) -> list[str]:
+    """Version 2, which every reader of the format takes."""
+    means, longest, *attributes = gather(map(_encode, stream.parts), stream.total)
+    bits, notes = _fit(means, longest) if len(means) else (12, [])
+    flags = _ANTIALIASED * (like.primitive == "mip")
+    with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+        packed.write(_HEADER.pack(MAGIC, 2, len(means), like.sh_degree, bits, flags, 0))
+        for part in slices(len(means)):
+            packed.write(np.rint(means[part, :, None] * 2**bits).astype("<i4").view("u1")[..., :3].tobytes())
+        packed.writelines(table[part].tobytes() for table in attributes for part in slices(len(means)))
+    return notes
+
+
+def _encode(splats: Splats) -> tuple[Array, ...]:
+    """Means and the log of each longest axis, which decide the fixed point, then the other attributes."""
+    means, log_scales, rotations, logits, sh = _mirrored(Arrays.of(splats), _RUB)
+    # Version 2 derives w from x, y and z, which fails as w nears 0. A half turn about one of its own axes
+    # leaves a Gaussian as it is, and one of those makes w the largest component.
+    w, x, y, z = quantize.normalized(rotations).T
+    alike = np.array([[w, x, y, z], [-x, w, z, -y], [-y, -z, w, x], [-z, y, -x, w]])
+    best = alike[np.abs(alike[:, 0]).argmax(0), :, np.arange(len(w))]
+    steps = _SH_STEPS[: sh.shape[1] - 1].astype(np.float32)
+    return (
+        means,
+        log_scales.max(1),
+        quantize.to_alphas(logits),
+        quantize.to_bytes(sh[:, 0] / _COLOR_STEP + 127.5),
+        quantize.to_bytes(16 * (log_scales - _LOG_SCALES[0])),
+        quantize.to_bytes(127.5 * (best[:, 1:] * np.sign(best[:, :1]) + 1)),
+        quantize.to_bytes(np.rint(128 * sh[:, 1:] / steps) * steps + 128),
+    )
+
+
+def _fit(means: Array, longest: Array) -> tuple[int, list[str]]:
+    """How many of a position's 24 bits go to the fraction. Refuses a scene that the format would ruin."""
+    detail = math.exp(np.quantile(longest, 0.25).clip(-80, 80))  # the size of a small splat
+    too_large = int((longest > _LOG_SCALES[-1]).sum())
+    sizes = f"SPZ holds splat sizes from {math.exp(_LOG_SCALES[0]):.1g} to {math.exp(_LOG_SCALES[-1]):.0f}"
+    if detail < 8 * math.exp(_LOG_SCALES[0]) or too_large > len(means) / 1000:
+        factor = 10.0 ** round(math.log10(0.01 / detail))
+        cure = "crop it" if factor == 1 else f"export with scale={factor:g}"
+        raise UserError(f"{sizes} units, which does not suit this scene; {cure}, or use .compressed.ply")
+    reach = max(float(means.max()), -float(means.min()), detail)
+    bits = min(math.floor(math.log2((2**23 - 1) / reach)), max(0, math.ceil(math.log2(32 / detail))))
+    if bits < 0 or 2**-bits > detail / 2:
+        raise UserError(
+            f"SPZ's 24-bit positions cannot both reach {reach:.3g} units from the origin and place splats "
+            f"{detail:.1g} wide; crop away distant strays, or use .compressed.ply"
+        )
+    return bits, [f"{sizes} units, so {too_large:,} larger ones were shrunk"] * (too_large > 0)

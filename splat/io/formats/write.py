@@ -1,0 +1,95 @@
+"""Writes a splat file in the format that its name asks for, and says what that format could not keep."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from torch import Tensor
+
+from splat.errors import UserError
+from splat.io.atomic import atomic_write
+from splat.io.formats import compressed_ply, dot_splat, ply, spz
+from splat.io.formats.stream import Offset, Stream, finite, slices
+from splat.splats import MAX_SH_DEGREE, PRIMITIVES, Splats
+
+
+class Format(NamedTuple):
+    suffix: str
+    write: Callable[[BinaryIO, Splats, Stream], list[str]]  # given a sample of the splats; returns notes
+    max_sh_degree: int
+    primitives: tuple[str, ...]  # that it can tell apart
+    has_comments: bool  # for the offset and the colour space
+
+
+FORMATS = (
+    Format(".compressed.ply", compressed_ply.write, 3, PRIMITIVES, True),
+    Format(".ply", ply.write, MAX_SH_DEGREE, PRIMITIVES, True),
+    Format(".spz", spz.write, MAX_SH_DEGREE, ("3dgs", "mip"), False),
+    Format(".splat", dot_splat.write, 0, ("3dgs",), False),
+)
+
+
+def format_of(path: str | Path) -> Format:
+    for candidate in FORMATS:
+        if Path(path).name.lower().endswith(candidate.suffix):
+            return candidate
+    raise UserError(f"{path} names no format; end it with .ply, .compressed.ply, .spz or .splat")
+
+
+def save_splats(splats: Splats, path: str | Path, *, offset: Sequence[float] | Tensor | None = None) -> None:
+    """Writes `.ply`, `.compressed.ply`, `.spz` or `.splat`, atomically. Warns of what the format cannot keep.
+
+    `offset` is for a frame too far from the origin for float32. It is only recorded, in a header comment:
+    a splat's true position is its mean plus the offset.
+    """
+    for note in save_parts((splats[part] for part in slices(len(splats))), len(splats), path, offset):
+        warnings.warn(f"{path}: {note}", stacklevel=2)
+
+
+def save_parts(
+    parts: Iterator[Splats], count: int, path: str | Path, offset: Sequence[float] | Tensor | None
+) -> list[str]:
+    """`save_splats` for `count` splats that come in one or more parts. Returns the warnings."""
+    target, first = format_of(path), next(parts)
+    origin = None if offset is None else (float(offset[0]), float(offset[1]), float(offset[2]))
+    notes = _losses(target, first, origin)
+
+    def prepared() -> Iterator[Splats]:
+        given = kept = 0
+        for part in chain([first], parts):
+            given += len(part)
+            # A plain PLY is an exact copy. The others have no code for a NaN.
+            part = part if target.suffix == ".ply" else finite(up_to_degree(part, target.max_sh_degree))
+            kept += len(part)
+            yield part
+        assert given == count, f"{given} splats came, not {count}"
+        if kept < count:
+            notes.append(f"dropped {count - kept} of {count} splats: not finite")
+
+    with atomic_write(path) as file:
+        more = target.write(
+            file, up_to_degree(first, target.max_sh_degree), Stream(count, prepared(), origin)
+        )
+    return notes + more
+
+
+def up_to_degree(splats: Splats, sh_degree: int) -> Splats:
+    return replace(splats, sh=splats.sh[:, : (sh_degree + 1) ** 2])
+
+
+def _losses(target: Format, like: Splats, offset: Offset | None) -> list[str]:
+    name, notes = target.suffix, []
+    if like.sh_degree > target.max_sh_degree:
+        notes.append(f"{name} holds SH up to degree {target.max_sh_degree}, so the higher bands are left out")
+    if like.primitive not in target.primitives:
+        notes.append(f"{name} cannot record primitive={like.primitive}, so the file reads back as 3dgs")
+    if like.linear_light and not target.has_comments:
+        notes.append(f"{name} cannot record that the colours are linear, so the file reads back as sRGB")
+    if offset is not None and not target.has_comments:
+        notes.append(
+            f"{name} cannot record the offset {offset}; add it to the positions for true coordinates"
+        )
+    return notes
