@@ -1,94 +1,221 @@
 """`splat render`."""
 
-from dataclasses import dataclass, field
+import time
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from splat.backend import choose_device
-from splat.camera import Camera
 from splat.cli.command import DEVICES, Command, Job
+from splat.color import parse_color
 from splat.errors import UserError
+from splat.lens import MODELS, Floats
+from splat.scene import View
 from splat.train.options import Section
-from splat.view.frames import frame_file, photo_files, remove_frames_from, write_frames
-from splat.view.model import Model, open_model
-from splat.view.orbit import orbit
-from splat.view.renderer import Renderer
+from splat.train.setup import scene_of
+from splat.view.camera_path import MAX_FRAMES
+from splat.view.files import check_replaceable, remove_frames_from
+from splat.view.frames import render_files, render_video
+from splat.view.lpips import Lpips
+from splat.view.model import Model, is_checkpoint, open_model
+from splat.view.optics import Optics
+from splat.view.paths import FOUND_PATHS, ORBIT_FRAMES, PHOTO_PATHS, Request, Shots, photo_names, plan
+from splat.view.renderer import CHANNELS, Renderer
+from splat.view.scores import matching_views, score_files, summary, write_scores
+
+_AXES = {
+    f"{sign}{name}": np.eye(3)["xyz".index(name)] * int(f"{sign}1") for name in "xyz" for sign in ("", "-")
+}
+_NOT_FOLDERS = (".avi", ".gif", ".jpeg", ".jpg", ".m4v", ".mkv", ".mov", ".npy", ".png", ".webm")
+
+
+def _number(low: float, high: float) -> Any:
+    return field(default=None, metadata={"range": (low, high)})
+
+
+def _choice(*choices: str) -> Any:
+    return field(default=choices[0], metadata={"choices": choices})
 
 
 @dataclass
 class RenderOptions(Section):
     checkpoint: str | None = None
-    path: str = field(default="test", metadata={"choices": ("test", "train", "orbit")})
+    path: str = "test"
     output: str | None = None
-    frames: int = field(default=120, metadata={"range": (1, 100_000)})
+    format: str = _choice("auto", "png", "mp4", "npy")
+    channel: str = _choice(*CHANNELS)
+    frames: int | None = _number(1, MAX_FRAMES)
+    fps: float | None = _number(0.01, 1000)
+    width: int | None = _number(1, 16384)
+    height: int | None = _number(1, 16384)
+    camera: str = _choice("auto", *MODELS)
+    fov: float | None = _number(0.1, 360)
+    up: str = _choice("auto", *_AXES)
+    background: str | None = None
+    scores: bool = False
+    data: str | None = None
+    lpips: str | None = None
     device: str = "auto"
 
 
-def _checkpoint(options: RenderOptions) -> Path:
+def _checked(job: Job[RenderOptions]) -> RenderOptions:
+    """With `path` and `format` settled."""
+    options = job.options
+    choose_device(options.device)
     if options.checkpoint is None:
         raise UserError(
-            "checkpoint is missing; give a run folder or a checkpoint, as checkpoint=outputs/NAME"
+            "checkpoint is missing; give a run folder or a splat file, as checkpoint=outputs/NAME"
         )
-    if not Path(options.checkpoint).exists():
-        raise UserError(f"checkpoint={options.checkpoint} does not exist; give a run folder or a checkpoint")
-    return Path(options.checkpoint)
+    for key in ("checkpoint", "data", "lpips"):
+        if (value := getattr(options, key)) and not Path(value).exists():
+            raise UserError(f"{key}={value} does not exist; give {RENDER.meanings[key].partition(';')[0]}")
+    if options.path == "test" and "path" not in job.given and not is_checkpoint(Path(options.checkpoint)):
+        options = replace(options, path="orbit")
+    options = replace(options, format=_format(options), scores=options.scores or bool(options.lpips))
+    path, reshaped = options.path, _optics(options) != Optics()
+    mistakes = {
+        f"path={path} does not exist; choose from test, train, orbit, interpolate, or give a camera path or "
+        "a COLMAP model": path not in PHOTO_PATHS + FOUND_PATHS and not Path(path).exists(),
+        f"path={path} draws one frame per photo; drop frames, or add path=orbit": (
+            options.frames and path in PHOTO_PATHS
+        ),
+        f"path={path} has its own poses; drop up, or add path=orbit": (
+            options.up != "auto" and path not in FOUND_PATHS
+        ),
+        "scores need photos to compare with; use path=test or path=train": (
+            options.scores and path not in PHOTO_PATHS
+        ),
+        "scores are taken through the photos' own cameras; drop width, height, camera and fov": (
+            options.scores and reshaped
+        ),
+        "data is read only for scores; drop it, or add scores=true": options.data and not options.scores,
+    }
+    for message in filter(mistakes.get, mistakes):
+        raise UserError(message)
+    if options.background:
+        parse_color("background", options.background)
+    return options
 
 
-def _check(job: Job[RenderOptions]) -> None:
-    choose_device(job.options.device)
-    _checkpoint(job.options)
-    if "frames" in job.given and job.options.path != "orbit":
-        raise UserError(f"path={job.options.path} draws one frame per photo; drop frames, or add path=orbit")
+def _format(options: RenderOptions) -> str:
+    output = Path(options.output or ".")
+    suffix = "" if output.is_dir() else output.suffix.lower()
+    if suffix in _NOT_FOLDERS or (output.is_file() and suffix != ".mp4"):
+        raise UserError(
+            f"output={output} is neither a folder nor an MP4; give a folder, or a name ending in .mp4"
+        )
+    if suffix == ".mp4" and options.format not in ("auto", "mp4"):
+        raise UserError(f"format={options.format} writes a file for each frame; give a folder as output")
+    return options.format if options.format != "auto" else "mp4" if suffix == ".mp4" else "png"
+
+
+def _optics(options: RenderOptions) -> Optics:
+    return Optics(options.width, options.height, options.camera, options.fov)
 
 
 def _run(job: Job[RenderOptions]) -> int:
-    options = job.options
-    checkpoint = _checkpoint(options)
-    model = open_model(checkpoint)
-    cameras = _cameras(model, options)
-    folder = Path(options.output or _run_folder(checkpoint) / "renders" / options.path)
-    renderer = Renderer(model, choose_device(options.device))
-    write_frames(renderer, cameras, folder)
-    if options.path == "orbit":
-        remove_frames_from(folder, len(cameras))
-    print(f"Wrote {len(cameras)} PNG{'s' * (len(cameras) != 1)} to {folder}")
+    options = _checked(job)
+    model, device = open_model(str(options.checkpoint)), choose_device(options.device)
+    if options.background:
+        model = replace(model, background=parse_color("background", options.background))
+    up: Floats | None = _AXES.get(options.up)
+    shots = plan(model, Request(options.path, options.frames, options.fps, up, _optics(options)))
+    for note in shots.notes:
+        print(note)
+    output = _output(options)
+    folder = output.parent if options.format == "mp4" else output
+    # Whatever scoring needs is read first, so that a mistake there costs no rendering.
+    lpips = Lpips(Path(options.lpips), device) if options.lpips else None
+    views = _views(model, options) if options.scores else []
+    check_replaceable(score_files(folder) if views else ())
+    renderer = Renderer(model, device)
+    _render(renderer, shots, options, output)
+    if views:
+        print(f"{summary(write_scores(renderer, views, lpips, folder))}: {score_files(folder)[0]}")
     return 0
 
 
-def _cameras(model: Model, options: RenderOptions) -> dict[str, Camera]:
-    """By the name of the file to write."""
-    if options.path == "orbit":
-        path = orbit(list(model.cameras.values()), options.frames)
-        return {frame_file(index): camera for index, camera in enumerate(path)}
-    if options.path == "test" and not model.test_names:
-        raise UserError(
-            f"{options.checkpoint} has no held-out photos for path=test; use path=train or path=orbit, "
-            "or train with test_every=8"
-        )
-    files, held_out = photo_files(model.cameras), set(model.test_names)
-    wanted = (name for name in model.cameras if (name in held_out) == (options.path == "test"))
-    return {files[name]: model.cameras[name] for name in wanted}
+def _render(renderer: Renderer, shots: Shots, options: RenderOptions, output: Path) -> None:
+    cameras, suffix = list(shots.cameras.values()), f".{options.format}"
+    renderer.prepare(cameras, options.channel)
+    start = time.perf_counter()
+    if options.format == "mp4":
+        render_video(renderer, cameras, options.channel, shots.fps, output)
+    else:
+        files = {output / f"{stem}{suffix}": camera for stem, camera in shots.cameras.items()}
+        render_files(renderer, files, options.channel)
+        if shots.numbered:
+            remove_frames_from(output, len(cameras), suffix)
+    count, rate = len(cameras), len(cameras) / (time.perf_counter() - start)
+    print(f"Wrote {count:,} frame{'s' * (count != 1)} to {output}, at {rate:.1f} frames a second")
+    if options.channel in ("depth", "median") and options.format != "npy":
+        near, far = (depth * renderer.model.frame.radius for depth in renderer.depth_range)
+        print(f"Depth runs from {near:.4g} (light) to {far:.4g} (dark)")
 
 
-def _run_folder(checkpoint: Path) -> Path:
-    folder = checkpoint if checkpoint.is_dir() else checkpoint.parent
-    return (
-        folder.parent if folder.name == "checkpoints" and (folder.parent / "config.yaml").exists() else folder
+def _views(model: Model, options: RenderOptions) -> list[View]:
+    assert model.options is not None  # it has cameras, or planning would have refused
+    trained = replace(model.options, data=options.data or model.options.data)
+    if trained.data and not Path(trained.data).exists():
+        raise UserError(f"the run's scene, {trained.data}, is gone; give its new place as data=FOLDER")
+    return matching_views(model, photo_names(model, options.path), scene_of(trained))
+
+
+def _output(options: RenderOptions) -> Path:
+    """The folder of frames, or the video."""
+    name = (
+        Path(options.path).resolve().stem if options.path not in PHOTO_PATHS + FOUND_PATHS else options.path
     )
+    name += "" if options.channel == "color" else f"_{options.channel}"
+    if options.output is None:
+        root = _renders_folder(Path(str(options.checkpoint)))
+        return root / (f"{name}.mp4" if options.format == "mp4" else name)
+    output = Path(options.output)
+    is_video = output.suffix.lower() == ".mp4" and not output.is_dir()
+    return output / f"{name}.mp4" if options.format == "mp4" and not is_video else output
 
 
-RENDER = Command(
+def _renders_folder(source: Path) -> Path:
+    if not is_checkpoint(source):  # its folder may be a download's or a collection's, and not ours to fill
+        return Path("renders", source.stem)
+    folder = source if source.is_dir() else source.parent
+    in_run = folder.name == "checkpoints" and (folder.parent / "config.yaml").exists()
+    return (folder.parent if in_run else folder) / "renders"
+
+
+RENDER: Command[RenderOptions] = Command(
     name="render",
-    summary="Draws a trained run to PNGs, from its checkpoint alone.",
+    summary="Draws a run or a splat file to PNGs, a video or float data.",
     schema=RenderOptions,
     run=_run,
-    check=_check,
-    paths=("checkpoint", "output"),
+    check=_checked,
+    paths=("checkpoint", "output", "path", "data", "lpips", "background"),  # Hydra reads 112233 as a number
     meanings={
-        "checkpoint": "a run folder or a checkpoint file; required",
-        "path": "the held-out photos, the others, or a loop around the subject",
-        "output": "a folder; without it, RUN/renders/PATH",
-        "frames": "of the orbit",
+        "checkpoint": "a run folder, a checkpoint or a splat file; required",
+        "path": "test, train, orbit, interpolate, a nerfstudio camera path or a COLMAP model; orbit for a "
+        "splat file",
+        "output": "a folder or FILE.mp4; without it, RUN/renders/PATH",
+        "format": "pictures, a video, or float32 arrays",
+        "channel": "what to draw",
+        "frames": f"without it, {ORBIT_FRAMES} for an orbit, and the path's own length for the others",
+        "fps": "of the video; without it, the camera path's or 30",
+        "width": "in pixels; one side alone keeps the shape",
+        "height": "in pixels",
+        "camera": "the lens to draw through",
+        "fov": "the vertical field of view, in degrees",
+        "up": "the axis that points up, for orbit and interpolate",
+        "background": "black, white or six hex digits; without it, the run's",
+        "scores": "also write each photo's scores, and a sheet of render, photo and error",
+        "data": "the run's scene folder; for scores, if it has moved",
+        "lpips": "a file or folder of LPIPS weights; adds LPIPS to the scores",
         "device": DEVICES,
     },
-    examples=("checkpoint=runs/garden", "checkpoint=runs/garden path=orbit frames=240 output=frames"),
+    examples=(
+        "checkpoint=runs/garden scores=true",
+        "checkpoint=runs/garden path=orbit frames=240 output=orbit.mp4",
+        "checkpoint=runs/garden path=interpolate camera=equirectangular width=4096 output=360.mp4",
+        "checkpoint=guitar.spz channel=depth format=npy",
+    ),
 )

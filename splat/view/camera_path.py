@@ -17,6 +17,7 @@ from splat.errors import UserError
 from splat.io.atomic import atomic_write
 from splat.lens import Floats
 from splat.train.frame import Frame
+from splat.view.optics import focal_length, ideal
 from splat.view.poses import placed
 from splat.view.spline import fly_through
 
@@ -24,6 +25,7 @@ MAX_FRAMES = 100_000
 _MAX_BYTES = 256 * 2**20
 _OPENGL = np.array([1.0, -1, -1])  # turns our right, down and forward into its x, y and z
 _TYPES = {"perspective": "pinhole", "fisheye": "fisheye", "equirectangular": "equirectangular"}
+_MALFORMED = LookupError, AttributeError, TypeError, ValueError, ArithmeticError, RecursionError, UserError
 
 
 class CameraPath(NamedTuple):
@@ -68,7 +70,7 @@ def read_camera_path(file: str | Path, frame: Frame) -> CameraPath:
         return _parse(json.loads(Path(file).read_bytes()), frame)
     except OSError as error:
         raise UserError(f"cannot read {file}: {error.strerror}") from error
-    except (LookupError, TypeError, ValueError, ArithmeticError, RecursionError, UserError) as error:
+    except _MALFORMED as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise UserError(
             f"{file} is not a usable nerfstudio camera path: {cause}; save one from `splat view`"
@@ -112,14 +114,10 @@ def _camera(content: dict[str, Any], entry: dict[str, Any]) -> Camera:
     if kind not in _TYPES:
         raise ValueError(f"its camera_type is {kind[:40]!r}, not one of {', '.join(_TYPES)}")
     width, height = int(content["render_width"]), int(content["render_height"])
-    if kind == "equirectangular":
-        lens = Camera.equirectangular(width, height)
-    else:
-        fov = float(entry["fov"] if "fov" in entry else content["default_fov"])
-        if not 0 < fov < 180:
-            raise ValueError(f"a fov of {fov:g} is not between 0 and 180 degrees")
-        focal = height / 2 / math.tan(math.radians(fov) / 2)
-        lens = Camera(width, height, focal, focal, width / 2, height / 2, model=_TYPES[kind])
+    fov = 90.0 if kind == "equirectangular" else float(entry.get("fov", content.get("default_fov", 0)))
+    if not 0 < fov < 180:
+        raise ValueError("each camera needs a fov between 0 and 180 degrees")
+    lens = ideal(_TYPES[kind], width, height, focal_length("pinhole", height, fov))
     matrix = _matrix(entry["matrix"] if "camera_to_world" not in entry else entry["camera_to_world"])
     left, stretch, right = np.linalg.svd(matrix[:, :3] * _OPENGL)
     if np.linalg.det(left @ right) < 0 or stretch[2] <= 0.9 * stretch[0]:

@@ -38,7 +38,7 @@ def open_model(path: str | Path) -> Model:
     path = Path(path)
     if not path.exists():
         raise UserError(f"{path} does not exist; give a run folder, a checkpoint or a splat file")
-    if not _is_checkpoint(path):
+    if not is_checkpoint(path):
         return _from_file(read_splats(path))
     checkpoint = load_checkpoint(path)
     options = checkpoint.options
@@ -54,7 +54,7 @@ def open_model(path: str | Path) -> Model:
     )
 
 
-def _is_checkpoint(path: Path) -> bool:
+def is_checkpoint(path: Path) -> bool:
     if path.is_dir() or path.suffix.lower() == ".pt":
         return True
     try:

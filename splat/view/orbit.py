@@ -1,29 +1,24 @@
 """A smooth, upright loop that keeps to the viewpoints that a capture covers. Splats fall apart elsewhere."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from splat.camera import Camera
 from splat.lens import Floats
-from splat.view.poses import Poses, find_subject, find_up, looking, unit
+from splat.view.poses import Compass, Poses, find_subject, level_lens, looking, unit
 
 _WIDEST_GAP = math.radians(75)  # that a full turn will cross without a photo
 _SMOOTHING = math.radians(25)  # of azimuth, over which the cameras' heights and distances are averaged
-_STEEPEST = math.radians(85)  # at the pole, upright means nothing
 
 
-def orbit(cameras: Sequence[Camera], frames: int) -> list[Camera]:
+def orbit(cameras: Sequence[Camera], frames: int, up: Floats) -> list[Camera]:
     """Pinhole cameras along a closed path: the last frame leads back to the first."""
-    poses, lens = Poses.of(cameras), _perspective(cameras)
+    poses, lens = Poses.of(cameras), level_lens(cameras)
     panoramic = all(camera.model == "equirectangular" for camera in cameras)
-    if not panoramic and poses.lie_sideways:
-        poses, lens = poses.turned_upright(), _pinhole(lens.height, lens.width, lens.fx)
-    up = find_up(poses)
     subject = None if panoramic else find_subject(poses)
-    compass = _Compass(up)
+    compass = Compass(up)
     phase = np.linspace(0, math.tau, frames, endpoint=False)
     if subject is None:
         centers, forwards = _wander(poses.centers, phase), _look_around(poses, compass, phase, panoramic)
@@ -33,24 +28,7 @@ def orbit(cameras: Sequence[Camera], frames: int) -> list[Camera]:
     return [looking(lens, center, forward, up) for center, forward in zip(centers, forwards, strict=True)]
 
 
-class _Compass:
-    """Azimuth and elevation about `up`."""
-
-    def __init__(self, up: Floats) -> None:
-        east = unit(np.cross(np.eye(3)[np.abs(up).argmin()], up))
-        self._axes = np.stack([np.cross(up, east), east, up])
-
-    def angles(self, vectors: Floats) -> tuple[Floats, Floats]:
-        north, east, height = self._axes @ vectors.T
-        return np.arctan2(east, north), np.arctan2(height, np.hypot(north, east))
-
-    def directions(self, azimuth: Floats, elevation: Floats) -> Floats:
-        elevation = np.clip(elevation, -_STEEPEST, _STEEPEST)
-        level = np.cos(elevation)
-        return np.stack([level * np.cos(azimuth), level * np.sin(azimuth), np.sin(elevation)], 1) @ self._axes
-
-
-def _circle(offsets: Floats, compass: _Compass, phase: Floats) -> Floats:
+def _circle(offsets: Floats, compass: Compass, phase: Floats) -> Floats:
     """Offsets from the subject, at the height and distance of the cameras on each side of it."""
     azimuths, elevations = compass.angles(offsets)
     azimuth, sways = _sweep(azimuths, phase)
@@ -63,7 +41,7 @@ def _circle(offsets: Floats, compass: _Compass, phase: Floats) -> Floats:
     return compass.directions(azimuth, elevation) * (weights @ np.linalg.norm(offsets, axis=1))[:, None]
 
 
-def _look_around(poses: Poses, compass: _Compass, phase: Floats, panoramic: bool) -> Floats:
+def _look_around(poses: Poses, compass: Compass, phase: Floats, panoramic: bool) -> Floats:
     headings, pitches = compass.angles(poses.forwards)
     if panoramic:
         return compass.directions(headings[0] + phase, np.zeros_like(phase))
@@ -88,18 +66,3 @@ def _wander(centers: Floats, phase: Floats) -> Floats:
     variances, axes = np.linalg.eigh(np.cov(near.T, bias=True))
     _, minor, major = (axes * np.sqrt(variances.clip(0))).T
     return near.mean(0) + np.outer(np.sin(phase), major) + np.outer(np.cos(phase), minor)
-
-
-def _perspective(cameras: Sequence[Camera]) -> Camera:
-    """The commonest photo's size and focal length. Wider lenses give way to a view of 90°."""
-    kinds = [(camera.model, camera.width, camera.height) for camera in cameras]
-    ((commonest, _),) = Counter(kinds).most_common(1)
-    model, width, height = commonest
-    if model == "equirectangular":
-        width, height = max(1, width // 2), max(1, width * 3 // 8)
-    focal = float(np.median([c.fx for c, kind in zip(cameras, kinds, strict=True) if kind == commonest]))
-    return _pinhole(width, height, focal if model == "pinhole" else max(focal, max(width, height) / 2))
-
-
-def _pinhole(width: int, height: int, focal: float) -> Camera:
-    return Camera(width, height, focal, focal, width / 2, height / 2)

@@ -6,13 +6,13 @@ run-length deflate makes files of the same size as its fastest setting, in half 
 
 import struct
 import zlib
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from splat.view.files import SOFTWARE
+
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_SOFTWARE = b"Software\0Splatlens"
 _RGB, _UP_FILTER = 2, 2
 
 
@@ -26,20 +26,11 @@ def encode_png(pixels: NDArray[np.uint8]) -> bytes:
     deflate = zlib.compressobj(1, strategy=zlib.Z_RLE)
     chunks = {
         b"IHDR": struct.pack(">IIBBBBB", width, height, 8, _RGB, 0, 0, 0),
-        b"tEXt": _SOFTWARE,
+        b"tEXt": f"Software\0{SOFTWARE}".encode(),
         b"IDAT": deflate.compress(filtered.data) + deflate.flush(),
         b"IEND": b"",
     }
     return _SIGNATURE + b"".join(_chunk(kind, data) for kind, data in chunks.items())
-
-
-def is_rendered(path: Path) -> bool:
-    """Whether `encode_png` made this file, which tells a render from a photo of the same name."""
-    try:
-        with path.open("rb") as file:
-            return _SOFTWARE in file.read(64)
-    except OSError:
-        return False
 
 
 def _chunk(kind: bytes, data: bytes) -> bytes:

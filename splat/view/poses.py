@@ -10,11 +10,13 @@ import torch
 
 from splat.camera import Camera
 from splat.lens import Floats
+from splat.view.optics import ideal, perspective
 
 _STRAY = 8  # a camera is ignored this many median distances from the middle of the others
 _ROLL = math.sin(math.radians(8))  # how far from level a hand holds a camera
 _MIN_PARALLAX = math.sin(math.radians(3))  # optical axes that spread less than this are parallel
 _OFF_CENTRE = math.radians(30)  # three photos in four have their subject nearer than this to the axis
+_STEEPEST = math.radians(85)  # at the pole, upright means nothing
 _REWEIGHTINGS = 8
 
 
@@ -40,10 +42,29 @@ class Poses(NamedTuple):
         """Portrait photos stored as landscape: x stays vertical while the photographer turns."""
         return bool(np.linalg.norm(self.rights.mean(0)) > np.linalg.norm(self.downs.mean(0)) + 0.3)
 
-    def turned_upright(self) -> "Poses":
-        """Rolled by a quarter turn, to the side on which the cameras look down rather than up."""
+    def upright(self) -> "Poses":
+        """If they lie sideways, rolled by a quarter turn to where they look down rather than up."""
+        if not self.lie_sideways:
+            return self
         sign = math.copysign(1, self.rights.mean(0) @ self.forwards.mean(0))
         return self._replace(rights=-sign * self.downs, downs=sign * self.rights)
+
+
+class Compass:
+    """Azimuth and elevation about `up`."""
+
+    def __init__(self, up: Floats) -> None:
+        east = unit(np.cross(np.eye(3)[np.abs(up).argmin()], up))
+        self._axes = np.stack([np.cross(up, east), east, up])
+
+    def angles(self, vectors: Floats) -> tuple[Floats, Floats]:
+        north, east, height = self._axes @ vectors.T
+        return np.arctan2(east, north), np.arctan2(height, np.hypot(north, east))
+
+    def directions(self, azimuth: Floats, elevation: Floats) -> Floats:
+        elevation = np.clip(elevation, -_STEEPEST, _STEEPEST)
+        level = np.cos(elevation)
+        return np.stack([level * np.cos(azimuth), level * np.sin(azimuth), np.sin(elevation)], 1) @ self._axes
 
 
 def unit(vectors: Floats) -> Floats:
@@ -80,6 +101,13 @@ def find_subject(poses: Poses) -> Floats | None:
         weights = 1 / (1 + (2 * misses / _OFF_CENTRE) ** 2)
     apart = np.median(np.linalg.norm(offsets, axis=1)) > 1e-6 * np.abs(poses.centers).max()
     return subject if apart and np.quantile(misses, 0.75) < _OFF_CENTRE else None
+
+
+def level_lens(cameras: Sequence[Camera]) -> Camera:
+    """The pinhole that is most like the photos, once they are upright."""
+    lens = perspective(cameras)
+    turned = Poses.of(cameras).lie_sideways and cameras[0].model != "equirectangular"
+    return ideal("pinhole", lens.height, lens.width, lens.fx) if turned else lens
 
 
 def looking(lens: Camera, center: Floats, forward: Floats, up: Floats) -> Camera:

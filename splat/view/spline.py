@@ -25,6 +25,12 @@ def fly_through(keyframes: Sequence[Camera], frames: int, closed: bool = False) 
     return cameras_of(evenly(curve_through(track, closed), frames, closed), keyframes[0])
 
 
+def retimed(cameras: Sequence[Camera], frames: int, closed: bool) -> list[Camera]:
+    """The same move in another number of frames, with its pauses and changes of speed."""
+    track = track_of([*cameras, cameras[0]] if closed else cameras)
+    return cameras_of(_sampled(track, np.arange(len(track), dtype=float), frames, closed), cameras[0])
+
+
 def track_of(cameras: Sequence[Camera]) -> Floats:
     track = np.empty((len(cameras), 8))
     for row, camera in zip(track, cameras, strict=True):
@@ -52,9 +58,7 @@ def distances_along(track: Floats) -> Floats:
 
 def evenly(track: Floats, count: int, closed: bool = False) -> Floats:
     """`count` rows at equal distances. A closed track ends where it began, and that row is not repeated."""
-    along = distances_along(track)
-    places = np.linspace(0, along[-1], count, endpoint=not closed)
-    return np.stack([np.interp(places, along, column) for column in track.T], 1)
+    return _sampled(track, distances_along(track), count, closed)
 
 
 def curve_through(track: Floats, closed: bool = False) -> Floats:
@@ -75,3 +79,8 @@ def curve_through(track: Floats, closed: bool = False) -> Floats:
     bend = t * (1 - t) * ((1 - t) * (tangents[:-1] - slopes) - t * (tangents[1:] - slopes))
     samples = track[:-1] + spans * (t * slopes + bend)
     return np.concatenate([*samples.swapaxes(0, 1), track[-1:]])
+
+
+def _sampled(track: Floats, knots: Floats, count: int, closed: bool) -> Floats:
+    places = np.linspace(0, knots[-1], count, endpoint=not closed)
+    return np.stack([np.interp(places, knots, column) for column in track.T], 1)

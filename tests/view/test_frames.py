@@ -9,7 +9,8 @@ from splat.ops.rasterize import rasterize
 from splat.ops.table import Table
 from splat.splats import Splats
 from splat.train.frame import Frame
-from splat.view.frames import photo_files, remove_frames_from, write_frames
+from splat.view.files import photo_stems, remove_frames_from
+from splat.view.frames import render_files
 from splat.view.model import Model
 from splat.view.png import encode_png
 from splat.view.renderer import Renderer
@@ -30,6 +31,11 @@ def cloud(count=200):
     return Splats(means + torch.tensor([0, 0, 5]), 0.3 * scales - 1.5, rotations, logits, sh)
 
 
+def draw(folder, suffix=".png", channel="color"):
+    renderer = Renderer(Model(Table.from_splats(cloud()), "3dgs", False, Frame((0, 0, 0), 1)), CPU)
+    render_files(renderer, {(folder / file).with_suffix(suffix): c for file, c in CAMERAS.items()}, channel)
+
+
 @pytest.mark.parametrize("size", [(1, 1), (1, 9), (7, 1), (33, 20)])
 def test_pillow_decodes_our_png(size):
     pixels = np.random.default_rng(0).integers(0, 256, (*size, 3), dtype=np.uint8)
@@ -37,11 +43,7 @@ def test_pillow_decodes_our_png(size):
 
 
 def test_frames_match_rasterize_while_buffers_are_reused(tmp_path):
-    write_frames(
-        Renderer(Model(Table.from_splats(cloud()), "3dgs", False, Frame((0, 0, 0), 1)), CPU),
-        CAMERAS,
-        tmp_path,
-    )
+    draw(tmp_path)
     for file, camera in CAMERAS.items():
         expected = (rasterize(cloud(), camera).color.clamp(0, 1) * 255).round().numpy()
         assert expected.std() > 20
@@ -52,33 +54,39 @@ def test_a_photo_is_neither_overwritten_nor_removed(tmp_path):
     for name in ("c.png", "00000.png"):
         imageio.imwrite(tmp_path / name, np.zeros((4, 4, 3), np.uint8))
     with pytest.raises(UserError, match=r"c\.png is not a render"):
-        write_frames(
-            Renderer(Model(Table.from_splats(cloud()), "3dgs", False, Frame((0, 0, 0), 1)), CPU),
-            CAMERAS,
-            tmp_path,
-        )
-    remove_frames_from(tmp_path, 0)
+        draw(tmp_path)
+    remove_frames_from(tmp_path, 0, ".png")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["00000.png", "c.png"]
+
+
+def test_float_data_replaces_its_own_kind_and_nothing_else(tmp_path):
+    for channel in ("color", "alpha"):
+        draw(tmp_path, ".npy", channel)
+    expected = rasterize(cloud(), CAMERAS["a.png"]).alpha.numpy()
+    for mode in (None, "r"):
+        assert np.array_equal(np.load(tmp_path / "a.npy", mmap_mode=mode), expected)
+    np.save(tmp_path / "c.npy", expected)
+    with pytest.raises(UserError, match=r"c\.npy is not a render"):
+        draw(tmp_path, ".npy")
 
 
 def test_a_failed_write_is_reported(tmp_path):
     (tmp_path / "rig").touch()
     with pytest.raises(UserError, match=r"cannot write .*b\.png"):
-        write_frames(
-            Renderer(Model(Table.from_splats(cloud()), "3dgs", False, Frame((0, 0, 0), 1)), CPU),
-            CAMERAS,
-            tmp_path,
-        )
+        draw(tmp_path)
 
 
 def test_files_are_named_after_photos():
-    assert photo_files(["cam0/0.jpg", "cam1/0.jpg", "v1.2.JPG", "a.jpg", "a.png", "../../up.jpg"]) == {
-        "cam0/0.jpg": "cam0/0.png",
-        "cam1/0.jpg": "cam1/0.png",
-        "v1.2.JPG": "v1.2.png",
-        "a.jpg": "a.jpg.png",
-        "a.png": "a.png.png",
-        "../../up.jpg": "up.png",
+    assert photo_stems(
+        ["cam0/0.jpg", "cam1/0.jpg", "v1.2.JPG", "a.jpg", "a.png", "../../up.jpg", "scores.jpg"]
+    ) == {
+        "cam0/0.jpg": "cam0/0",
+        "cam1/0.jpg": "cam1/0",
+        "v1.2.JPG": "v1.2",
+        "a.jpg": "a.jpg",
+        "a.png": "a.png",
+        "../../up.jpg": "up",
+        "scores.jpg": "scores_",
     }
 
 
@@ -95,6 +103,6 @@ def test_files_never_collide_or_leave_the_folder(tmp_path):
         "..",
         "b/../a.jpg",
     ]
-    files = photo_files(names).values()
+    files = photo_stems(names).values()
     assert len({file.casefold() for file in files}) == len(names)
     assert all((tmp_path / file).resolve().is_relative_to(tmp_path) for file in files)

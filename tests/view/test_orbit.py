@@ -6,7 +6,8 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from splat.camera import Camera
-from splat.view.orbit import orbit
+from splat.view import orbit as orbits
+from splat.view.poses import Poses, find_up
 
 Z = np.array([0.0, 0, 1])
 MOTION = np.eye(4)
@@ -37,6 +38,10 @@ def around(azimuths, **options):
     random = np.random.default_rng(2)
     outward = [direction(azimuth, random.uniform(15, 45)) for azimuth in azimuths]
     return capture([random.uniform(2, 3) * d for d in outward], [-d for d in outward], **options)
+
+
+def orbit(cameras, frames):
+    return orbits.orbit(cameras, frames, find_up(Poses.of(cameras).upright()))
 
 
 def fly(cameras, frames=120):

@@ -1,0 +1,131 @@
+"""The cameras that each kind of path stands for."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from splat.camera import Camera
+from splat.errors import UserError
+from splat.io.colmap import find_models, read_model
+from splat.io.colmap.cameras import to_camera
+from splat.io.colmap.records import CameraRecord, pose_to_matrix
+from splat.io.convert import convert
+from splat.lens import Floats
+from splat.train.frame import Frame
+from splat.view.camera_path import read_camera_path
+from splat.view.files import frame_stem, photo_stems
+from splat.view.model import Model
+from splat.view.optics import Optics
+from splat.view.orbit import orbit
+from splat.view.poses import Compass, looking
+from splat.view.spline import fly_through, retimed
+from splat.view.survey import up_of, viewpoints
+from splat.view.tour import tour
+
+PHOTO_PATHS, FOUND_PATHS = ("test", "train"), ("orbit", "interpolate")
+ORBIT_FRAMES, FPS = 120, 30.0
+
+
+class Request(NamedTuple):
+    path: str  # one of the names above, or a file or folder
+    frames: int | None = None
+    fps: float | None = None
+    up: Floats | None = None
+    optics: Optics = Optics()
+
+
+class Shots(NamedTuple):
+    cameras: dict[str, Camera]  # in the model's frame, by the stem of the file to write
+    numbered: bool  # rather than named after photos
+    fps: float
+    notes: Sequence[str] = ()
+
+
+def plan(model: Model, request: Request) -> Shots:
+    fps = request.fps or FPS
+    if request.path in PHOTO_PATHS:
+        stems = photo_stems(model.cameras)
+        shots = Shots(
+            {stems[name]: model.cameras[name] for name in photo_names(model, request.path)}, False, fps
+        )
+    elif request.path in FOUND_PATHS:
+        shots = _numbered(_found(model, request, fps), fps)
+    elif _is_colmap(path := Path(request.path)):
+        cameras, notes = _read_colmap(path if path.is_dir() else path.parent, model.frame)
+        shots = Shots(dict(zip(photo_stems(cameras).values(), cameras.values(), strict=True)), False, fps)
+        if request.frames:
+            shots = _numbered(fly_through(list(cameras.values()), request.frames), fps)
+        shots = shots._replace(notes=notes)
+    else:
+        flight, own_fps, closed = read_camera_path(path, model.frame)
+        flight = retimed(flight, request.frames, closed) if request.frames else flight
+        shots = _numbered(flight, request.fps or own_fps or FPS)
+    return shots._replace(cameras={stem: request.optics.apply(c) for stem, c in shots.cameras.items()})
+
+
+def photo_names(model: Model, path: str) -> list[str]:
+    """Those held out for `test`, and those that were trained on for any other path."""
+    if not model.cameras:
+        raise UserError(
+            f"a splat file has no cameras for path={path}; use path=orbit, a camera path or a COLMAP model"
+        )
+    if path == "test" and not model.test_names:
+        raise UserError(
+            "this run has no held-out photos for path=test; use path=train or path=orbit, "
+            "or train with test_every=8"
+        )
+    held_out = set(model.test_names)
+    return [name for name in model.cameras if (name in held_out) == (path == "test")]
+
+
+def _numbered(cameras: Sequence[Camera], fps: float) -> Shots:
+    return Shots({frame_stem(index): camera for index, camera in enumerate(cameras)}, True, fps)
+
+
+def _found(model: Model, request: Request, fps: float) -> list[Camera]:
+    up = up_of(model) if request.up is None else request.up
+    if request.path == "orbit":
+        cameras = orbit(viewpoints(model, up), request.frames or ORBIT_FRAMES, up)
+    else:
+        cameras = tour(
+            [model.cameras[name] for name in photo_names(model, request.path)], up, request.frames, fps
+        )
+    if request.optics.model != "equirectangular":
+        return cameras
+    # A 360° player lets its viewer pitch, and takes the middle row for the horizon.
+    compass = Compass(up)
+    headings, pitches = compass.angles(
+        np.stack([camera.world_to_camera[2, :3].numpy() for camera in cameras])
+    )
+    forwards = compass.directions(headings, np.zeros_like(pitches))
+    return [looking(c, c.center.numpy(), forward, up) for c, forward in zip(cameras, forwards, strict=True)]
+
+
+def _is_colmap(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in (".bin", ".txt")
+
+
+def _read_colmap(folder: Path, frame: Frame) -> tuple[dict[str, Camera], list[str]]:
+    """Its images' cameras in order of name, and what the user should know."""
+    chosen, *smaller = find_models(folder)
+    model = read_model(chosen)
+    notes = [f"Using {chosen}, the largest of {len(smaller) + 1} models"] if smaller else []
+    lenses: dict[CameraRecord, Camera] = {}
+    cameras = {}
+    for image in sorted(model.images, key=lambda image: image.name):
+        record, pose = model.cameras[image.camera_id], pose_to_matrix(image.pose)
+        try:
+            if not np.isfinite(pose).all():
+                raise UserError("its pose is not finite")
+            lenses[record] = lenses.get(record) or convert(to_camera(record), "auto", "auto").target
+        except UserError as error:
+            notes.append(f"Skipped {image.name}: {error}")
+            continue
+        cameras[image.name] = frame.camera(replace(lenses[record], world_to_camera=torch.from_numpy(pose)))
+    if not cameras:
+        raise UserError(f"the model in {chosen} has no image with a usable camera; give another path")
+    return cameras, notes
