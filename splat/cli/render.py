@@ -64,6 +64,11 @@ def _checked(job: Job[RenderOptions]) -> RenderOptions:
     """With `path` and `format` settled."""
     options = job.options
     choose_device(options.device)
+    if options.path not in PHOTO_PATHS + FOUND_PATHS and not Path(options.path).exists():
+        raise UserError(
+            f"path={options.path} does not exist; choose from test, train, orbit, interpolate, "
+            "or give a camera path or a COLMAP model"
+        )
     if options.checkpoint is None:
         raise UserError(
             "checkpoint is missing; give a run folder or a splat file, as checkpoint=outputs/NAME"
@@ -76,8 +81,6 @@ def _checked(job: Job[RenderOptions]) -> RenderOptions:
     options = replace(options, format=_format(options), scores=options.scores or bool(options.lpips))
     path, reshaped = options.path, _optics(options) != Optics()
     mistakes = {
-        f"path={path} does not exist; choose from test, train, orbit, interpolate, or give a camera path or "
-        "a COLMAP model": path not in PHOTO_PATHS + FOUND_PATHS and not Path(path).exists(),
         f"path={path} draws one frame per photo; drop frames, or add path=orbit": (
             options.frames and path in PHOTO_PATHS
         ),
