@@ -1,0 +1,1 @@
+"""Makes a scene from bare photos or a video."""
