@@ -12,6 +12,8 @@ from splat.view.poses import unit
 
 _SAMPLE = 3000  # splats; few enough to compare each with every other
 _PATCH = 24  # neighbours, whose plane gives a splat's normal. Its own flattest axis is far less steady
+_FEWEST = 10 * _PATCH  # splats that say anything about surfaces
+_MARGIN = 1.25
 _PARALLEL = math.sin(math.radians(8))
 
 
@@ -40,7 +42,7 @@ class Cloud(NamedTuple):
 
     def largest_plane(self, near: Floats, within: float) -> Plane:
         """The way that most surfaces face, of those `within` so many degrees of `near`, and on its side."""
-        if len(self.points) < 10 * _PATCH:
+        if len(self.points) < _FEWEST:
             return Plane(near, 0.0)
         points = torch.from_numpy(self.points)
         patches = self.points[torch.cdist(points, points).topk(_PATCH, largest=False).indices.numpy()]
@@ -56,13 +58,16 @@ class Cloud(NamedTuple):
         best = votes.sum(1).argmax()
         return Plane(unit(votes[best] * np.sign(cosines[best]) @ normals), votes[best].sum() / flatness.sum())
 
-    def subject(self) -> tuple[Floats, float]:
-        """The centre and radius of what was captured. Splats are finest there, and coarse far behind it."""
+    def subject(self, on_plane: bool) -> tuple[Floats, float]:
+        """The centre and radius of what was captured. Splats are finest there, and coarse far behind it.
+
+        With little round that, it is an object on its own. A floor or a wall is a sign that it is not.
+        """
         fine = self.points[self.sizes <= np.quantile(self.sizes, 0.25)]
         center = np.median(fine, 0)
-        core = np.median(np.linalg.norm(fine - center, axis=1))
+        core = _MARGIN * np.median(np.linalg.norm(fine - center, axis=1))
         middle = np.quantile(self.points, (0.02, 0.98), axis=0).mean(0)
         whole = np.quantile(np.linalg.norm(self.points - middle, axis=1) + 2 * self.sizes, 0.98)
-        if whole < 3 * core or len(self.points) < 10 * _PATCH:  # an object on its own
-            return middle, float(whole)
+        if whole < (2 if on_plane else 5) * core or len(self.points) < _FEWEST:
+            return middle, float(1.1 * whole)
         return center, float(max(core, 1e-3 * whole))

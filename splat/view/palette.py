@@ -12,7 +12,7 @@ _RAMP = ("101040", "3b2a8c", "2f6fb5", "22a7a0", "7fd05a", "f5dd4a", "fffbe0")
 
 def colorize(levels: Tensor) -> Tensor:
     """(H, W) from 0 to 1 -> (3, H, W) from dark blue through green to pale yellow."""
-    return _table(levels.device)[:, levels.clamp(0, 1).mul_(255).round_().long()]
+    return _table(levels.device)[:, levels.nan_to_num().clamp_(0, 1).mul_(255).round_().int()]
 
 
 def to_bytes(image: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,9 +11,8 @@ import torch
 
 from splat.camera import Camera
 from splat.errors import UserError
-from splat.io.colmap import find_models, read_model
-from splat.io.colmap.cameras import to_camera
-from splat.io.colmap.records import CameraRecord, pose_to_matrix
+from splat.io.colmap import find_models
+from splat.io.colmap.shots import read_colmap
 from splat.io.convert import convert
 from splat.lens import Floats
 from splat.train.frame import Frame
@@ -55,7 +55,7 @@ def plan(model: Model, request: Request) -> Shots:
     elif request.path in FOUND_PATHS:
         shots = _numbered(_found(model, request, fps), fps)
     elif _is_colmap(path := Path(request.path)):
-        cameras, notes = _read_colmap(path if path.is_dir() else path.parent, model.frame)
+        cameras, notes = _colmap_cameras(path if path.is_dir() else path.parent, model.frame)
         shots = Shots(dict(zip(photo_stems(cameras).values(), cameras.values(), strict=True)), False, fps)
         if request.frames:
             shots = _numbered(fly_through(list(cameras.values()), request.frames), fps)
@@ -109,23 +109,21 @@ def _is_colmap(path: Path) -> bool:
     return path.is_dir() or path.suffix.lower() in (".bin", ".txt")
 
 
-def _read_colmap(folder: Path, frame: Frame) -> tuple[dict[str, Camera], list[str]]:
+def _colmap_cameras(folder: Path, frame: Frame) -> tuple[dict[str, Camera], list[str]]:
     """Its images' cameras in order of name, and what the user should know."""
-    chosen, *smaller = find_models(folder)
-    model = read_model(chosen)
-    notes = [f"Using {chosen}, the largest of {len(smaller) + 1} models"] if smaller else []
-    lenses: dict[CameraRecord, Camera] = {}
+    if not (models := find_models(folder)):
+        raise UserError(
+            f"{folder} holds no COLMAP model; give a folder with cameras and images, .bin or .txt"
+        )
+    notes = [f"Using {models[0]}, the largest of {len(models)} models"] if len(models) > 1 else []
+    lens_of = cache(lambda source: convert(source, "auto", "auto").target)
     cameras = {}
-    for image in sorted(model.images, key=lambda image: image.name):
-        record, pose = model.cameras[image.camera_id], pose_to_matrix(image.pose)
-        try:
-            if not np.isfinite(pose).all():
-                raise UserError("its pose is not finite")
-            lenses[record] = lenses.get(record) or convert(to_camera(record), "auto", "auto").target
-        except UserError as error:
-            notes.append(f"Skipped {image.name}: {error}")
-            continue
-        cameras[image.name] = frame.camera(replace(lenses[record], world_to_camera=torch.from_numpy(pose)))
+    for shot in sorted(read_colmap(models[0]).shots, key=lambda shot: shot.name):
+        if isinstance(shot.camera, str) or not np.isfinite(shot.world_to_camera).all():
+            notes.append(f"Skipped {shot.name}, whose camera or pose is unusable")
+        else:
+            posed = replace(lens_of(shot.camera), world_to_camera=torch.from_numpy(shot.world_to_camera))
+            cameras[shot.name] = frame.camera(posed)
     if not cameras:
-        raise UserError(f"the model in {chosen} has no image with a usable camera; give another path")
+        raise UserError(f"the model in {models[0]} has no image with a usable camera; give another path")
     return cameras, notes

@@ -54,9 +54,9 @@ def viewpoints(model: Model, up: Floats) -> list[Camera]:
     if model.cameras:
         return list(model.cameras.values())
     cloud, compass = Cloud.of(model.table), Compass(up)
-    subject, radius = cloud.subject()
     front, spread = np.array([0.0, 0, -1]), np.linspace(0, math.tau, 24, endpoint=False)
     wall = cloud.largest_plane(front, 90)
+    subject, radius = cloud.subject(on_plane=wall.share > _WALL or cloud.largest_plane(up, 10).share > _FLOOR)
     if wall.share > _WALL and abs(wall.normal @ up) < 0.3:
         heights = cloud.points @ wall.normal
         low, middle, high = np.quantile(heights, (0.05, 0.5, 0.95))  # things stand out from its front

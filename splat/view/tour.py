@@ -35,6 +35,7 @@ def _order(track: Floats) -> NDArray[np.int64]:
     squares = ((centers[:, None] - centers) ** 2).sum(2) + 8 - 2 * np.abs(turns @ turns.T)  # |turn| is 2
     apart, given = np.sqrt(squares.clip(0)), np.arange(len(track))
     short = _untangled(_nearest_first(apart), apart)
+    short = np.roll(short, -apart[np.roll(short, 1), short].argmax())  # of the loop, drop the longest step
     lengths = [apart[order[:-1], order[1:]].sum() for order in (given, short)]
     return given if lengths[0] <= _DETOUR * lengths[1] else short
 

@@ -1,21 +1,16 @@
 import imageio.v3 as imageio
 import numpy as np
 import pytest
-import torch
 
 from splat.camera import Camera
 from splat.errors import UserError
 from splat.ops.rasterize import rasterize
-from splat.ops.table import Table
-from splat.splats import Splats
-from splat.train.frame import Frame
 from splat.view.files import photo_stems, remove_frames_from
 from splat.view.frames import render_files
-from splat.view.model import Model
 from splat.view.png import encode_png
 from splat.view.renderer import Renderer
+from tests.view.rigs import CPU, cloud, model_of
 
-CPU = torch.device("cpu")
 CAMERAS = {
     "a.png": Camera(37, 23, 30, 30, 18, 11),
     "rig/b.png": Camera(20, 41, 25, 25, 9, 22, distortion="opencv", coefficients=(-0.1, 0, 0, 0)),
@@ -23,16 +18,8 @@ CAMERAS = {
 }
 
 
-def cloud(count=200):
-    generator = torch.Generator().manual_seed(0)
-    means, scales, rotations, logits, sh = (
-        torch.randn(count, *shape, generator=generator) for shape in ((3,), (3,), (4,), (), (16, 3))
-    )
-    return Splats(means + torch.tensor([0, 0, 5]), 0.3 * scales - 1.5, rotations, logits, sh)
-
-
 def draw(folder, suffix=".png", channel="color"):
-    renderer = Renderer(Model(Table.from_splats(cloud()), "3dgs", False, Frame((0, 0, 0), 1)), CPU)
+    renderer = Renderer(model_of(cloud()), CPU)
     render_files(renderer, {(folder / file).with_suffix(suffix): c for file, c in CAMERAS.items()}, channel)
 
 

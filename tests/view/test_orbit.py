@@ -1,43 +1,10 @@
-"""Captures are built with +z up and the subject at the origin, then moved by a random rigid motion."""
-
 import numpy as np
 import pytest
 import torch
-from scipy.spatial.transform import Rotation
 
-from splat.camera import Camera
 from splat.view import orbit as orbits
 from splat.view.poses import Poses, find_up
-
-Z = np.array([0.0, 0, 1])
-MOTION = np.eye(4)
-MOTION[:3] = np.c_[Rotation.random(random_state=1).as_matrix(), (3, -2, 5)]
-
-
-def direction(azimuth, elevation):
-    azimuth, elevation = np.radians(azimuth), np.radians(elevation)
-    return np.array([np.cos(azimuth), np.sin(azimuth), np.tan(elevation)]) * np.cos(elevation)
-
-
-def capture(centers, forwards, shake=2.0, roll=0, panoramic=False):
-    random, cameras = np.random.default_rng(0), []
-    for center, forward in zip(centers, forwards, strict=True):
-        right = np.cross(forward, Z) / np.linalg.norm(np.cross(forward, Z))
-        turn = Rotation.from_rotvec(random.normal(0, shake, 3) + roll * Z, degrees=True).as_matrix()
-        pose = np.eye(4)
-        pose[:3, :3] = turn @ [right, np.cross(forward, right), forward]
-        pose[:3, 3] = -pose[:3, :3] @ center
-        pose = torch.from_numpy(pose @ np.linalg.inv(MOTION))
-        cameras.append(
-            Camera.equirectangular(80, 40, pose) if panoramic else Camera(40, 30, 35, 35, 21, 14, pose)
-        )
-    return cameras
-
-
-def around(azimuths, **options):
-    random = np.random.default_rng(2)
-    outward = [direction(azimuth, random.uniform(15, 45)) for azimuth in azimuths]
-    return capture([random.uniform(2, 3) * d for d in outward], [-d for d in outward], **options)
+from tests.view.rigs import MOTION, Z, around, capture, direction, unmoved
 
 
 def orbit(cameras, frames):
@@ -46,9 +13,7 @@ def orbit(cameras, frames):
 
 def fly(cameras, frames=120):
     """Checks that the orbit is upright and smooth. Returns its centres and forward axes before MOTION."""
-    poses = np.stack([camera.world_to_camera.numpy() for camera in orbit(cameras, frames)]) @ MOTION
-    rights, downs, forwards = poses[:, :3, :3].transpose(1, 0, 2)
-    centers = np.linalg.inv(poses)[:, :3, 3]
+    centers, rights, downs, forwards = unmoved(orbit(cameras, frames))
     assert np.allclose(np.cross(rights, downs), forwards)
     assert np.abs(rights @ Z).max() < np.sin(np.radians(4)) and (downs @ Z < 0).all()
     for track in (centers, forwards):  # the step from the last frame to the first included
