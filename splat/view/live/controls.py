@@ -12,9 +12,10 @@ from splat.view.live.stage import Stage
 from splat.view.renderer import CHANNELS
 
 if TYPE_CHECKING:
-    from viser import ClientHandle, SceneClickEvent
+    from viser import ClientHandle, FrameHandle, SceneApi, SceneClickEvent
 
 _TRAINED, _HELD_OUT = (10, 80, 255), (255, 70, 0)  # linear, as viser takes the colours of vertices
+_MAX_OUTLINES = 300  # more hide the scene, and stall a browser that has no GPU
 _AXES = {
     sign + name: float(f"{sign}1") * axis
     for name, axis in zip("xyz", np.eye(3), strict=True)
@@ -44,30 +45,21 @@ class Controls:
         return self._channel.value
 
     def click(self, click: "SceneClickEvent") -> None:
-        if self._stage.outlines is not None and self._lines.visible:
+        if self._stage.outlines is not None and self._markers.visible:
             index = self._stage.outlines.pick(np.array(click.ray_origin), np.array(click.ray_direction))
             if index is not None:
                 self._jump(index + 1)
 
     def remove(self) -> None:
         self._folder.remove()
-        self._client.scene.remove_by_name("/photos")
+        if self._stage.names:
+            self._markers.remove()
 
     def _add_photos(self, inbox: Inbox) -> None:
         stage, gui = self._stage, self._client.gui
-        assert stage.outlines is not None
-        colors = np.array(
-            [_HELD_OUT if name in stage.held_out else _TRAINED for name in stage.names], np.uint8
-        )
-        self._lines = self._client.scene.add_line_segments(
-            "/photos",
-            stage.outlines.segments,
-            colors[stage.outlines.owners, None].repeat(2, 1),
-            thickness=1.5,
-            thickness_units="screen",
-        )
+        self._markers = _add_markers(self._client.scene, stage)
         shown = gui.add_checkbox("Cameras", True, hint="Click one to jump to it. Orange ones are held out.")
-        shown.on_update(inbox.to(lambda _: setattr(self._lines, "visible", shown.value)))
+        shown.on_update(inbox.to(lambda _: setattr(self._markers, "visible", shown.value)))
         # A slider and a search, because a list of thousands of names would stall the page.
         self._photo = gui.add_slider("Photo", 0, len(stage.names), 1, 0, hint="0 is the first view.")
         self._photo.on_update(inbox.to(lambda _: self._jump(self._photo.value)))
@@ -104,3 +96,27 @@ class Controls:
             self._caption.content = paragraph(f"No photo has {text} in its name.")
         elif text:
             self._jump(1 + min(found, key=lambda index: names[index] != text))
+
+
+def _add_markers(scene: "SceneApi", stage: Stage) -> "FrameHandle":
+    """An outline for each camera. Of very many, some get one, and all get a dot."""
+    outlines, group = stage.outlines, scene.add_frame("/photos", show_axes=False)
+    assert outlines is not None
+    colors = np.array([_HELD_OUT if name in stage.held_out else _TRAINED for name in stage.names], np.uint8)
+    stride = math.ceil(len(colors) / _MAX_OUTLINES) | 1  # odd, so as not to fall in step with `test_every`
+    kept = outlines.owners % stride == 0
+    ends = colors[outlines.owners[kept], None].repeat(2, 1)
+    scene.add_line_segments(
+        "/photos/outlines", outlines.segments[kept], ends, thickness=1.5, thickness_units="screen"
+    )
+    if stride > 1:
+        size = stage.outline_size / 6
+        scene.add_point_cloud(
+            "/photos/dots",
+            outlines.middles,
+            colors,
+            point_size=size,
+            point_shape="circle",
+            precision="float32",
+        )
+    return group

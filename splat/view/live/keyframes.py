@@ -11,18 +11,18 @@ from tqdm import tqdm
 
 from splat.camera import Camera
 from splat.errors import UserError
-from splat.train.frame import Frame
 from splat.view.camera_path import write_camera_path
 from splat.view.live.eye import Eye
 from splat.view.live.outlines import Outlines
 from splat.view.live.page import Inbox, paragraph
+from splat.view.live.stage import Stage
 from splat.view.spline import fly_through
 
 if TYPE_CHECKING:
     from viser import GuiEvent, ViserServer
 
 PATHS_FOLDER = "camera_paths"
-_COLOR, _OUTLINE_SIZE = (20, 220, 20), 0.08
+_COLOR = 20, 220, 20
 _MAX_NAME = 50  # characters, which are at most 200 bytes
 _MAX_SIDE = 8192
 
@@ -30,8 +30,8 @@ _MAX_SIDE = 8192
 class Keyframes:
     """`source` is the `checkpoint` for `splat render`, and paths go into `folder`."""
 
-    def __init__(self, server: "ViserServer", inbox: Inbox, frame: Frame, source: Path, folder: Path) -> None:
-        self._scene, self._frame, self._source, self._folder = server.scene, frame, source, folder
+    def __init__(self, server: "ViserServer", inbox: Inbox, stage: Stage, source: Path, folder: Path) -> None:
+        self._scene, self._stage, self._source, self._folder = server.scene, stage, source, folder
         self._eyes: list[Eye] = []
         gui = server.gui
         self._controls = gui.add_folder("Camera path", order=2)
@@ -68,7 +68,10 @@ class Keyframes:
             return
         cameras = self._cameras()
         centers = np.stack([camera.center.numpy() for camera in fly_through(cameras, 16 * len(cameras))])
-        segments = [Outlines(cameras, _OUTLINE_SIZE).segments, np.stack([centers[:-1], centers[1:]], 1)]
+        segments = [
+            Outlines(cameras, self._stage.outline_size).segments,
+            np.stack([centers[:-1], centers[1:]], 1),
+        ]
         self._scene.add_line_segments(
             "/path", np.concatenate(segments), _COLOR, thickness=2, thickness_units="screen"
         )
@@ -81,7 +84,9 @@ class Keyframes:
         try:
             file = _claim(self._folder, self._name.value)
             try:
-                write_camera_path(file, self._cameras(), self._frame, self._seconds.value, self._fps.value)
+                write_camera_path(
+                    file, self._cameras(), self._stage.frame, self._seconds.value, self._fps.value
+                )
             except BaseException:
                 file.unlink()
                 raise

@@ -10,6 +10,7 @@ from splat.camera import Camera
 from splat.lens import Floats, Lens
 from splat.view.poses import unit
 
+NEAR = 5  # sizes; the browser clips nearer outlines, which would sprawl across the picture
 _CORNERS = np.array([(0.0, 0.0), (1, 0), (1, 1), (0, 1), (0, 0)])  # clockwise from the top left
 _CURVE = 4  # segments in a quarter of a curved rim
 _WIDEST = 1.8  # hypot(a, b) of a fisheye's rim: a little past the side, and inside every model's reach
@@ -25,15 +26,15 @@ class Outlines:
         placed = [(shape - pose[:3, 3]) @ pose[:3, :3] for shape, pose in zip(shapes, poses, strict=True)]
         self.segments = np.concatenate(placed)  # (segments, 2, 3)
         self.owners = np.repeat(np.arange(len(cameras)), [len(shape) for shape in shapes])
-        self._middles = np.stack([segments.mean((0, 1)) for segments in placed])
+        self.middles = np.stack([segments.mean((0, 1)) for segments in placed])
         self._size = size
 
     def pick(self, origin: Floats, direction: Floats) -> int | None:
-        """The camera that a ray meets most squarely, other than one that the ray starts in."""
-        offsets = self._middles - origin
+        """The camera that a ray meets most squarely, of those far enough to be shown."""
+        offsets = self.middles - origin
         distances = np.linalg.norm(offsets, axis=1)
         misses = np.arccos(np.clip(unit(offsets) @ unit(direction), -1, 1))
-        met = (distances > self._size) & (misses < np.arctan2(self._size, distances) + _CLICK)
+        met = (distances > NEAR * self._size) & (misses < np.arctan2(self._size, distances) + _CLICK)
         return int(np.where(met, misses, np.inf).argmin()) if met.any() else None
 
 

@@ -7,7 +7,7 @@ from splat.view.live.outlines import Outlines
 from splat.view.model import Model
 from splat.view.survey import survey
 
-_OUTLINE_SIZES = 0.01, 0.06  # in the model's frame, where the cameras have a radius of 1
+_OUTLINE_SIZES = 0.025, 0.06  # in the model's frame, where the cameras have a radius of 1
 
 
 class Stage:
@@ -18,7 +18,7 @@ class Stage:
         self.names, self.cameras = list(model.cameras), list(model.cameras.values())
         self.up, self.subject, first = survey(model)
         self.home = Stand.at(first, self.up, self.subject)
-        size = float(np.clip(0.5 / np.sqrt(len(self.cameras) or 1), *_OUTLINE_SIZES))
+        self.outline_size = size = float(np.clip(0.5 / np.sqrt(len(self.cameras) or 1), *_OUTLINE_SIZES))
         self.outlines = Outlines(self.cameras, size) if self.cameras else None
 
     def fits(self, model: Model) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from splat.view.live.keyframes import Keyframes
+from splat.view.live.outlines import NEAR
 from splat.view.live.page import Inbox, paragraph
 from splat.view.live.stage import Stage
 from splat.view.live.visitor import Visitor
@@ -46,9 +47,10 @@ class Viewer:
             with self._server.atomic():
                 self._server.scene.set_up_direction(stage.up)
                 first.position, first.look_at, first.up, first.fov = stage.home
+                first.near = NEAR * stage.outline_size
             if self._keyframes is not None:
                 self._keyframes.remove()
-            self._keyframes = Keyframes(self._server, self._inbox, stage.frame, source, folder)
+            self._keyframes = Keyframes(self._server, self._inbox, stage, source, folder)
             for visitor in self._visitors.values():
                 visitor.enter(stage)
         for visitor in self._visitors.values():

@@ -141,7 +141,7 @@ def test_up_is_the_cameras_up_unless_the_tab_chooses_another(served):
     tab.until(lambda: tab.of("SetCameraUpDirectionMessage")[-1]["position"] == [-1, 0, 0])
 
 
-def test_thousands_of_cameras_are_one_node(served, tmp_path):
+def test_thousands_of_cameras_take_few_messages_and_all_can_be_reached(served, tmp_path):
     tab = served.open()
     many = replace(served.model, cameras={f"{n}.jpg": camera for n, camera in enumerate(ring(3000))})
     tab.until(lambda: tab.controls("Photo"))
@@ -151,6 +151,7 @@ def test_thousands_of_cameras_are_one_node(served, tmp_path):
     tab.set("Find photo", "2999")
     tab.until(lambda: stands_at(tab, many.cameras["2999.jpg"]))
     assert len(tab.messages) - before < 150
+    assert len(tab.of("PointCloudMessage")) == 1
 
 
 def add_keyframes(tab, cameras):
