@@ -42,4 +42,5 @@ def _coverage(span: float, size: int) -> tuple[NDArray[np.int64], NDArray[np.flo
     edges = np.linspace(0, span, size + 1)[:, None]
     touched = edges[:-1].astype(np.int64) + np.arange(math.ceil(span / size) + 1)
     overlap = (np.minimum(touched + 1, edges[1:]) - np.maximum(touched, edges[:-1])).clip(min=0)
-    return touched.clip(max=math.ceil(span) - 1), (overlap * size / span).astype(np.float32)
+    used = overlap.any(axis=0)  # a whole factor needs one tap fewer
+    return touched[:, used].clip(max=math.ceil(span) - 1), (overlap[:, used] * size / span).astype(np.float32)

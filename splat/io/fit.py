@@ -1,7 +1,7 @@
 """Fits one of our lenses to a camera whose formula the kernels do not have."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -53,13 +53,18 @@ class ForeignCamera:
         bars = (TOLERANCE / 2, TOLERANCE, 2 * min(fit.error for fit in fits))
         return next(fit for bar in bars for fit in fits if fit.error <= bar)
 
-    def fit(self, model: str, distortion: str) -> Fit:
-        """Least squares over a gain on the focal length and the coefficients, which enter linearly."""
+    def fit(self, model: str, distortion: str, without: Collection[str] = ()) -> Fit:
+        """Least squares over a gain on the focal length and the coefficients, which enter linearly.
+
+        The coefficients named in `without` stay zero.
+        """
         rays = _cone(np.linspace(0, self._max_angle, 128)).reshape(-1, 3)
         goal, plain = self.formula(rays), Lens(model).project(rays)
         if not np.isfinite(plain).all():
             return Fit(self.frame, math.inf)
-        units = np.eye(len(DISTORTIONS[distortion]))
+        units = np.eye(len(DISTORTIONS[distortion]))[
+            [name not in without for name in DISTORTIONS[distortion]]
+        ]
         effects = [
             np.stack(Lens(model, distortion, tuple(unit)).distort(*plain.T), 1) - plain for unit in units
         ]
@@ -69,7 +74,7 @@ class ForeignCamera:
         if not gain > 0:
             return Fit(self.frame, math.inf)
         # Rounding makes the asymmetric terms of a symmetric lens exactly zero.
-        coefficients = tuple(np.round(np.divide(scaled, gain), 12))
+        coefficients = tuple(np.round(np.divide(scaled, gain) @ units, 12))
         fx, fy = self.frame.fx, self.frame.fy
         camera = replace(
             self.frame,

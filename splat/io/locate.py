@@ -10,6 +10,7 @@ from splat.io.colmap import find_models
 from splat.io.colmap.shots import read_colmap
 from splat.io.model import Model
 from splat.io.names import entry, is_photo, listing, match_photos
+from splat.io.transforms import find_transforms, read_transforms
 
 _VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".avi", ".webm", ".mts", ".mpg", ".mpeg", ".wmv", ".insv")
 
@@ -35,40 +36,50 @@ def given_path(key: str, value: str | Path, roots: list[Path]) -> Path:
     raise UserError(f"{key}={value} does not exist, neither in {roots[-1]} nor in the working directory")
 
 
-def open_model(place: Path, roots: list[Path]) -> Model:
+def open_model(place: Path) -> Model:
     """Reads the model that `place` is, or the best that it holds."""
     if not place.is_dir():
+        if place.suffix.lower() == ".json":
+            return read_transforms([place])
         if place.suffix.lower() in _VIDEO_SUFFIXES:
-            raise _unposed(place, "is a video")
+            raise _unposed(f"{place} is a video", place)
         if place.stem.lower() not in ("cameras", "images", "points3d"):
             raise UserError(f"{place} is not a scene; give a scene's folder or a transforms.json")
         place = place.parent
-    if not (folders := find_models(place)):
-        raise _no_model(place)
-    model = read_colmap(folders[0])
+    folders, transforms = find_models(place), find_transforms(place)
+    if not folders:
+        if not transforms:
+            raise _no_model(place)
+        return read_transforms(transforms)
+    model, notes = read_colmap(folders[0]), []
     if len(folders) > 1:
-        note = (
+        notes.append(
             f"Using {folders[0]}, the largest of {len(folders)} models, with {len(model.shots)} images; "
             f"model={folders[1].relative_to(place)} takes the next"
         )
-        model = model._replace(notes=(note, *model.notes))
-    return model
+    if transforms:  # COLMAP's model comes first because it has tracks
+        notes.append(
+            f"Using the COLMAP model {folders[0]}; model={transforms[0].name} takes that file instead"
+        )
+    return model._replace(notes=(*notes, *model.notes))
 
 
 def _no_model(folder: Path) -> UserError:
     for place in (folder, *_variants(folder, "images"), *_variants(folder, "input")):
-        names = list(listing(place))
-        if any(is_photo(name) or name.lower().endswith((".heic", *_VIDEO_SUFFIXES)) for name in names):
-            return _unposed(place, "holds no COLMAP model or transforms.json", folder)
+        files = listing(place)
+        has_photos = any(is_photo(name) or name.lower().endswith(".heic") for name in files)
+        video = next((path for name, path in files.items() if name.lower().endswith(_VIDEO_SUFFIXES)), None)
+        if source := place if has_photos else video:
+            return _unposed(f"{folder} holds no COLMAP model or transforms.json", source)
     return UserError(
         f"{folder} holds no COLMAP model or transforms.json: expected cameras and images (.bin or .txt) in "
         "sparse/0, sparse, colmap/sparse/0 or the folder itself"
     )
 
 
-def _unposed(source: Path, problem: str, subject: Path | None = None) -> UserError:
+def _unposed(problem: str, source: Path) -> UserError:
     return UserError(
-        f"{subject or source} {problem}, so the cameras' poses are unknown; "
+        f"{problem}, so the cameras' poses are unknown; "
         f"find them with `splat prepare data={source} output=SCENE`, then train on SCENE"
     )
 

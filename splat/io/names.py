@@ -30,7 +30,11 @@ def repair_name(name: str) -> str:
 
 
 def relative_name(name: str) -> str:
-    """With forward slashes, and no drive, root or `..`: outputs are named after photos."""
+    """With forward slashes, and no drive, root or `..`: outputs are named after photos.
+
+    Accents are composed, so that the order of names, and with it the held-out photos, is the same everywhere.
+    """
+    name = unicodedata.normalize("NFC", name)
     parts = re.split(r"[/\\]", re.sub(r"^[A-Za-z]:(?=[/\\])", "", name))
     return "/".join(part for part in parts if part not in ("", ".", ".."))
 

@@ -88,15 +88,15 @@ def pair_masks(
     if source == "none":
         return {}
     shots, files = [pair.shot for pair in pairs], {shot.name: file for shot, file in pairs}
-    stated = {shot.name: shot.mask for shot in shots if shot.mask is not None}
-    place = source if isinstance(source, Path) else None if stated else find_mask_folder(photos, roots)
-    if place is not None:
-        paths = match_masks(place, shots, files) if place.is_dir() else dict.fromkeys(files, place)
-    else:
-        found = match_paths(set(stated.values()))
+    stated = {shot.name: shot.mask for shot in shots if shot.mask is not None and source == "auto"}
+    found = match_paths(set(stated.values()))
+    place = source if isinstance(source, Path) else None if found else find_mask_folder(photos, roots)
+    if place is None:
         paths = {name: found[path] for name, path in stated.items() if path in found}
-        if lost := sorted({str(path) for path in stated.values() if path not in found}):
-            notes.append(f"Warning: masks that the model names are missing: {_some(lost)}")
+    else:
+        paths = match_masks(place, shots, files) if place.is_dir() else dict.fromkeys(files, place)
+    if lost := sorted({str(path) for name, path in stated.items() if name not in paths}):
+        notes.append(f"Warning: masks that the model names are missing: {_some(lost)}")
 
     # Cached, so that the photos of one mask share one object, and with it the decoded pixels.
     inspected, mask_of = cache(inspect_mask), cache(lambda file: Mask(file, mode, invert))

@@ -29,6 +29,7 @@ _ORIENTATIONS = {
     7: (_TURN.TRANSVERSE, _TURN.TRANSVERSE),
     8: (_TURN.ROTATE_90, _TURN.ROTATE_270),
 }
+_CHECKSUMMED = 4 << 20  # bytes; reading thousands of larger PNGs would delay the start by minutes
 _JPEG_END, _JPEG_SCAN, _PNG_END = b"\xff\xd9", b"\xff\xda", b"IEND\xaeB`\x82"
 
 
@@ -129,6 +130,9 @@ def check_whole(image: Image.Image, file: BinaryIO) -> None:
         starts = image.tag_v2.get(TiffImagePlugin.STRIPOFFSETS, ())
         lengths = image.tag_v2.get(TiffImagePlugin.STRIPBYTECOUNTS, ())
         whole = max(map(sum, zip(starts, lengths, strict=False)), default=size + 1) <= size
+    elif image.format == "PNG" and size <= _CHECKSUMMED:
+        Image.open(file).verify()
+        whole = True
     else:
         whole = tail == _PNG_END or image.format == "WEBP"  # opening a WebP checks its length
     if not whole:

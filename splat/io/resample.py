@@ -109,7 +109,7 @@ def _draft_shrink(size: Size, new_size: Size) -> int:
     sides = list(zip(size, new_size, strict=True))
     if all(old >= _DRAFT_FROM * new for old, new in sides):
         for block in (8, 4, 2):
-            if all(old % (block * new) == 0 or old >= 1.9 * block * new for old, new in sides):
+            if all(old % (block * new) == 0 or old >= 2.9 * block * new for old, new in sides):
                 return block
     return 1
 

@@ -106,7 +106,7 @@ def open_capture(
         raise UserError(f"mask_mode={mask_mode} does not exist; choose from {', '.join(MASK_MODES)}")
     roots = scene_roots(Path(path))
     mask_source = masks if masks in ("auto", "none") else given_path("masks", masks, roots)
-    chosen = open_model(Path(path) if model is None else given_path("model", model, roots), roots)
+    chosen = open_model(Path(path) if model is None else given_path("model", model, roots))
 
     notes = list(chosen.notes)
     folder, pairs = pair_photos(chosen, roots, notes)

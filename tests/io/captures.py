@@ -1,9 +1,11 @@
 """Small COLMAP scenes, written as text by code that shares nothing with the package."""
 
+import json
 import re
 import zlib  # noqa: F401 (loaded after pycolmap, it crashes when Pillow saves a PNG)
 
 import numpy as np
+import plyfile
 import pycolmap
 import torch
 from PIL import Image
@@ -73,3 +75,32 @@ def assert_clean(scene, names=NAMES):
         np.testing.assert_array_equal(pixels_of(view), noise(index))
     assert scene.points.tolist() == [[0.5, -1.25, 4], [5000000.125, 2e-3, -6]]
     assert scene.colors.tolist() == [[10, 20, 30], [255, 0, 128]] and scene.colors.dtype == torch.uint8
+
+
+def transforms(names=NAMES, folder="images/"):
+    """The twin of `write_text_model`. The matrices invert its poses, with y and z turned round."""
+    frames = [
+        {
+            "file_path": folder + name,
+            "transform_matrix": [[0, 0, -1, -3.5], [-1, 0, 0, index], [0, 1, 0, 2], [0, 0, 0, 1]],
+        }
+        for index, name in enumerate(names)
+    ]
+    lens = {"k1": -0.1, "k2": 0.01, "p1": 0.001, "p2": -0.002, "camera_model": "OPENCV"}
+    frame = {"w": WIDTH, "h": HEIGHT, "fl_x": 40, "fl_y": 41, "cx": 23.5, "cy": 16.25}
+    return frame | lens | {"ply_file_path": "cloud.ply", "frames": frames}
+
+
+def write_cloud(path, **options):
+    rows = [(0.5, -1.25, 4, 10, 20, 30), (5000000.125, 2e-3, -6, 255, 0, 128)]
+    layout = [(name, "f8") for name in "xyz"] + [(name, "u1") for name in ("red", "green", "blue")]
+    plyfile.PlyData([plyfile.PlyElement.describe(np.array(rows, layout), "vertex")], **options).write(path)
+
+
+def write_transforms_scene(root, content=None, names=NAMES):
+    for index, name in enumerate(names):
+        save_photo(root / "images" / name, noise(index))
+    write_cloud(root / "cloud.ply")
+    text = json.dumps(content or transforms(names), indent=2, ensure_ascii=False)
+    (root / "transforms.json").write_text(text, encoding="utf-8")
+    return root

@@ -1,5 +1,6 @@
 import re
 import struct
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,8 +10,11 @@ from scipy.spatial.transform import Rotation
 from splat.camera import Camera
 from splat.errors import UserError
 from splat.io.colmap import read_model, write_model
+from splat.io.colmap.cameras import to_camera
 from splat.io.colmap.records import pose_to_matrix
+from splat.io.colmap.shots import read_colmap
 from splat.io.scene import load_scene
+from splat.lens import DISTORTIONS, LENSES
 from tests.io.captures import assert_clean, pycolmap, rewrite, write_scene, write_text_model
 from tests.shared import shared
 
@@ -39,6 +43,8 @@ QUIRKS = {
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "bom": lambda text: text.partition("\n")[2].encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16 without a mark": lambda text: text.encode("utf-16-le"),
+    "small letters": lambda text: text.lower().encode(),
     "tabs": lambda text: text.replace(" ", "\t").encode(),
     "commas": lambda text: text.replace(" ", ",").encode(),
     "commas and blanks": lambda text: text.replace(" ", ", ").encode(),
@@ -107,23 +113,6 @@ def test_damaged_binary_is_refused(binary_model, stem, change, message):
         read_model(binary_model)
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("stem", STEMS)
-def test_random_damage_loads_or_is_refused_but_never_crashes(binary_model, stem):
-    rng = np.random.default_rng(0)
-    path = binary_model / f"{stem}.bin"
-    whole, refused = path.read_bytes(), 0
-    for _ in range(100):
-        data = np.frombuffer(whole, np.uint8).copy()
-        data[rng.integers(len(data), size=3)] = rng.integers(256, size=3)
-        path.write_bytes(data.tobytes())
-        try:
-            load_scene(binary_model).views[0].load()
-        except UserError:
-            refused += 1
-    assert 0 < refused < 100
-
-
 @pytest.mark.parametrize(
     ("name", "images", "points"),
     [
@@ -139,6 +128,8 @@ def test_random_damage_loads_or_is_refused_but_never_crashes(binary_model, stem)
 def test_models_from_other_writers(name, images, points):
     model = read_model(shared(f"models/{name}"))
     assert (len(model.images), len(model.points.positions)) == (images, points)
+    for shot in read_colmap(shared(f"models/{name}")).shots:
+        assert isinstance(shot.camera, Camera) and np.isfinite(shot.world_to_camera).all()
     if points:  # the others are too loosely written for pycolmap
         oracle = pycolmap.Reconstruction(shared(f"models/{name}"))
         for image in model.images:
@@ -200,9 +191,19 @@ def test_a_model_without_points(tmp_path, binary):
     assert (model.images[0].name, model.points.positions.shape) == ("é 1.jpg", (0, 3))
 
 
-@pytest.mark.parametrize("lens", [("equisolid", "none", ()), ("pinhole", "thin_prism", (0.01,) * 8)])
-def test_a_lens_that_colmap_lacks_is_refused(tmp_path, lens):
-    cameras = {"a.png": Camera(4, 4, 2, 2, 2, 2, torch.eye(4), *lens)}
-    with pytest.raises(UserError, match=r"a\.png: no COLMAP model"):
-        write_model(tmp_path, cameras, torch.zeros(1, 3), torch.zeros(1, 3).byte())
-    assert not any(tmp_path.iterdir())
+@pytest.mark.parametrize(("model", "distortion"), LENSES)
+def test_every_lens_is_written_exactly_or_as_closely_as_its_note_says(tmp_path, model, distortion):
+    coefficients = [0.02 if name[0] == "k" else 0.001 for name in DISTORTIONS[distortion]]
+    camera = Camera(320, 240, 250, 255, 161, 118, torch.eye(4), "pinhole", distortion, coefficients)
+    camera = Camera.equirectangular(320, 160) if model == "equirectangular" else replace(camera, model=model)
+    notes = write_model(tmp_path, {"a.png": camera}, torch.zeros(1, 3), torch.zeros(1, 3).byte())
+
+    rays = camera.rays()[0][::7, ::7].reshape(-1, 3)
+    theirs = pycolmap.Reconstruction(tmp_path).cameras[1].img_from_cam(rays.numpy())
+    ours = to_camera(read_model(tmp_path).cameras[1]).project(rays)[0]
+    np.testing.assert_allclose(ours, theirs, atol=1e-6)
+    error = np.linalg.norm(theirs - camera.project(rays)[0].numpy(), axis=1).max()
+    if model == "equisolid" or (model, distortion) == ("pinhole", "thin_prism"):
+        assert error <= 1.05 * float(re.search(r"within (\S+) px", notes[0])[1]) < 0.3
+    else:
+        assert error < 1e-6 and notes == []

@@ -1,3 +1,4 @@
+import re
 import shutil
 import unicodedata
 
@@ -6,18 +7,23 @@ import pytest
 import torch
 
 from splat.errors import UserError
-from splat.io.scene import load_scene
+from splat.io.limits import LIMITS
+from splat.io.scene import load_scene, open_capture
 from tests.io.captures import (
     CAMERA,
     NAMES,
+    POINTS,
     assert_clean,
     noise,
     pixels_of,
+    pycolmap,
     remarks,
     rewrite,
     save_photo,
+    write_cloud,
     write_scene,
     write_text_model,
+    write_transforms_scene,
 )
 from tests.shared import shared
 
@@ -123,7 +129,7 @@ def test_missing_and_truncated_photos_are_skipped_and_named(tmp_path, suffix):
     rewrite(tmp_path / "images" / c, lambda data: data + b"a phone's trailer")
     scene = load_scene(tmp_path)
     assert [view.name for view in scene.views] == [c]
-    assert a in scene.notes[0] and b in scene.notes[1]
+    assert a in scene.notes[0] and b in scene.notes[1] and scene.skipped == 2
 
     (tmp_path / "images" / c).write_bytes(b"")
     with pytest.raises(UserError, match="cannot be decoded"):
@@ -159,6 +165,84 @@ def test_mistakes_are_named(tmp_path):
         write_text_model(tmp_path / "sparse/0", names)
         with pytest.raises(UserError, match=message):
             load_scene(tmp_path)
+
+
+def test_the_model_key(tmp_path, monkeypatch):
+    write_scene(tmp_path / "scene", model="sparse/1")
+    write_text_model(tmp_path / "scene/sparse/0", NAMES[:2])
+    monkeypatch.chdir(tmp_path)
+    assert "model=sparse/0" in load_scene("scene").notes[0]
+    for model in ("sparse/0", "scene/sparse/0", tmp_path / "scene/sparse/0", "sparse/0/images.txt"):
+        assert len(load_scene("scene", model=model).views) == 2
+    with pytest.raises(UserError, match="model=sparse/2 does not exist"):
+        load_scene("scene", model="sparse/2")
+
+
+def test_the_original_converters_first_model_takes_the_distorted_photos(tmp_path):
+    write_scene(tmp_path, model="distorted/sparse/0", photos="input")
+    for name in NAMES:
+        save_photo(tmp_path / "images" / name, noise(9))
+    assert_clean(load_scene(tmp_path, model="distorted"))
+    assert_clean(load_scene(tmp_path / "distorted/sparse/0"))
+
+
+def test_points_from_a_ply_where_the_model_has_none(tmp_path):
+    (write_scene(tmp_path) / "sparse/0/points3D.txt").unlink()
+    write_cloud(tmp_path / "sparse/0/points3D.ply")
+    assert_clean(load_scene(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("file", "data", "source"),
+    [
+        ("a.JPG", ".", "."),
+        ("images/a.heic", ".", "images"),
+        ("clip.MOV", "clip.MOV", "clip.MOV"),
+        ("clip.mp4", ".", "clip.mp4"),
+    ],
+)
+def test_bare_photos_and_videos_point_to_prepare(tmp_path, file, data, source):
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    (tmp_path / file).touch()
+    with pytest.raises(UserError, match=re.escape(f"`splat prepare data={tmp_path / source} output=")):
+        load_scene(tmp_path / data)
+
+
+def test_a_capture_gives_scenes_of_any_size_without_the_disk(tmp_path):
+    capture = open_capture(write_scene(tmp_path / "scene"))
+    shutil.rmtree(tmp_path / "scene")
+    assert capture.median_pixels == 48 * 32
+    assert [capture.scene(factor).views[0].camera.width for factor in (1, 3)] == [48, 16]
+
+
+def test_warnings_of_a_poor_result(tmp_path):
+    write_scene(tmp_path)
+    photos, points, size = load_scene(tmp_path).notes[:2] + load_scene(tmp_path, downscale=2).notes[-1:]
+    assert "only 3 photos" in photos and "only 2 points" in points and "24×16" in size
+    (tmp_path / "sparse/0/points3D.txt").write_text(POINTS[0])
+    assert not any("one spot" in note for note in load_scene(tmp_path).notes)
+    rewrite(tmp_path / "sparse/0/images.txt", lambda data: re.sub(rb" \d 2 3.5", b" 0 2 3.5", data))
+    assert "one spot" in load_scene(tmp_path).notes[2]
+    (tmp_path / "sparse/0/points3D.txt").write_text("# Number of points: 9, mean track length: 2")
+    cut, _, points, spot, _ = load_scene(tmp_path).notes
+    assert "0 of the 9" in cut and "no points" in points and "one spot" in spot
+
+
+@pytest.mark.parametrize(
+    ("form", "unit"),
+    [
+        *(("text", unit) for unit in LIMITS if "JSON" not in unit),
+        *(("binary", unit) for unit in ("photos", "cameras", "points", "bytes")),
+        *(("json", unit) for unit in ("photos", "points", "bytes", "bytes of JSON")),
+    ],
+)
+def test_limits(tmp_path, monkeypatch, form, unit):
+    (write_transforms_scene if form == "json" else write_scene)(tmp_path)
+    if form == "binary":
+        pycolmap.Reconstruction(tmp_path / "sparse/0").write_binary(tmp_path / "sparse/0")
+    monkeypatch.setitem(LIMITS, unit, 0)
+    with pytest.raises(UserError, match=f"{unit}, over the limit of 0"):
+        load_scene(tmp_path)
 
 
 def test_no_tensor_follows_the_default_device(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 
 from splat.camera import Camera
 from splat.io.colmap.records import CameraRecord
-from splat.io.fit import ForeignCamera
+from splat.io.fit import TOLERANCE, ForeignCamera
 from splat.lens import DISTORTIONS, Floats, Lens
 
 
@@ -94,6 +94,25 @@ def to_camera(record: CameraRecord) -> Camera | ForeignCamera:
     model, distortion = row.lens
     coefficients = tuple(named.get(name, 0.0) for name in DISTORTIONS[distortion])
     return Camera(*frame, model=model, distortion=distortion, coefficients=coefficients)
+
+
+def nearest_record(camera: Camera) -> tuple[CameraRecord, float]:
+    """The model that is this camera, or else the one that fits it best; and its worst error in pixels."""
+    if record := from_camera(camera):
+        return record, 0.0
+    source = ForeignCamera(camera.model, camera, camera.lens.project)
+    # OPENCV_FISHEYE, FULL_OPENCV and THIN_PRISM_FISHEYE, from the most widely read to the least.
+    fits = [
+        source.fit("fisheye", "thin_prism", without=("p1", "p2", "sx", "sy")),
+        source.fit("pinhole", "thin_prism", without=("k4", "sx", "sy")),
+        source.fit("fisheye", "thin_prism"),
+        source.fit("fisheye", "none"),  # which cannot fold, so that there always is a fit
+    ]
+    bar = max(TOLERANCE, min(fit.error for fit in fits))
+    fitted, error = next(fit for fit in fits if fit.error <= bar)
+    record = from_camera(fitted)
+    assert record is not None
+    return record, error
 
 
 def from_camera(camera: Camera) -> CameraRecord | None:

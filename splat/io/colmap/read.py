@@ -1,6 +1,6 @@
 """Finds a model's folder and files, and reads them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from splat.errors import UserError
+from splat.io.cloud import read_cloud
 from splat.io.colmap import binary, text
 from splat.io.colmap.records import ImageRecord, Reconstruction
 from splat.io.model import NO_POINTS
@@ -45,7 +46,8 @@ def read_model(folder: Path) -> Reconstruction:
                 f"{_file(folder, 'cameras')} lacks; export the model again"
             )
     if _file(folder, "points3D") is None:
-        return Reconstruction(cameras, images, NO_POINTS)
+        cloud = entry(folder, "points3D.ply")  # which scripts write for the original 3DGS
+        return Reconstruction(cameras, images, read_cloud(cloud) if cloud else NO_POINTS)
     return Reconstruction(cameras, images, _read(folder, "points3D", binary.read_points, text.read_points))
 
 
@@ -58,6 +60,14 @@ def read_tracks(folder: Path) -> dict[int, NDArray[np.int64]]:
     rows = np.repeat(np.arange(len(lengths)), lengths)[order]
     ids, firsts = np.unique(image_ids[order], return_index=True)
     return dict(zip(ids.tolist(), np.split(rows, firsts)[1:], strict=True))
+
+
+def shortfalls(folder: Path, model: Reconstruction) -> Iterator[str]:
+    """A text file that is cut off between lines still parses, and one that was edited keeps its old count."""
+    for stem, count in (("images", len(model.images)), ("points3D", len(model.points.positions))):
+        path = _file(folder, stem)
+        if path and path.suffix.lower() == ".txt" and (stated := text.stated_count(path)) > count:
+            yield f"Warning: {path} holds {count} of the {stated} records that it counts; it may be cut off"
 
 
 def _file(folder: Path, stem: str) -> Path | None:

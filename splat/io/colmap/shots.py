@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from splat.camera import Camera
 from splat.errors import UserError
 from splat.io.colmap.cameras import to_camera
-from splat.io.colmap.read import read_model, read_tracks
+from splat.io.colmap.read import read_model, read_tracks, shortfalls
 from splat.io.colmap.records import CameraRecord, pose_to_matrix
 from splat.io.fit import ForeignCamera
 from splat.io.model import Model, Shot
@@ -17,7 +17,7 @@ from splat.io.names import relative_name
 
 
 def read_colmap(folder: Path) -> Model:
-    cameras, images, points = read_model(folder)
+    cameras, images, points = model = read_model(folder)
     camera_of = cache(_camera_or_problem)
     shots = [
         Shot(relative_name(name), camera_of(cameras[camera_id]), pose_to_matrix(pose), camera_id)
@@ -25,7 +25,7 @@ def read_colmap(folder: Path) -> Model:
     ]
     image_ids = {shot.name: image.id for shot, image in zip(shots, images, strict=True)}
     tracks = partial(_tracks, folder.absolute(), image_ids, len(points.positions))
-    return Model(folder, shots, points, tracks=tracks)
+    return Model(folder, shots, points, notes=tuple(shortfalls(folder, model)), tracks=tracks)
 
 
 def _camera_or_problem(record: CameraRecord) -> Camera | ForeignCamera | str:

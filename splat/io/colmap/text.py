@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from array import array
 from collections.abc import Iterator
 from functools import partial
@@ -16,6 +17,7 @@ from splat.io.files import open_text
 from splat.io.limits import LIMITS, check_limit
 from splat.io.model import Points
 from splat.io.names import repair_name
+from splat.lens import Floats
 
 _CAMERA_FIELDS = "CAMERA_ID MODEL WIDTH HEIGHT PARAMS[]"
 _IMAGE_FIELDS = "IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME"
@@ -23,6 +25,7 @@ _POINT_FIELDS = "POINT3D_ID X Y Z R G B ERROR TRACK[]"
 _SEPARATOR = re.compile(r"\s*,\s*|\s+")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _WINDOWS_NAN = re.compile(r"[-+]?(nan\(\w*\)|1\.#(IND|INF|QNAN|SNAN)\d*)", re.IGNORECASE)
+_STATED_COUNT = re.compile(r"#\s*Number\s+of\s+\w+:\s*(\d+)", re.IGNORECASE)
 _OBSERVATIONS_END = re.compile(r"(^|[\s,])[-+.\d]+(e[-+]?\d+)?,?$")
 
 
@@ -69,6 +72,19 @@ def read_images(path: Path) -> list[ImageRecord]:
 
 
 def read_points(path: Path) -> Points:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # numpy warns if there are none
+            lines = (line for _, line in _lines(path, "points"))
+            table = np.loadtxt(lines, usecols=range(1, 7), ndmin=2, comments=None)
+    except UserError:
+        raise
+    except ValueError:
+        table = _loose_points(path)
+    return Points(table[:, :3].copy(), np.nan_to_num(table[:, 3:]).clip(0, 255).round().astype(np.uint8))
+
+
+def _loose_points(path: Path) -> Floats:
+    """Slower, but takes commas and Windows' NaNs, and names the line that is wrong."""
     values = array("d")
     for number, line in _lines(path, "points"):
         try:
@@ -76,8 +92,7 @@ def read_points(path: Path) -> Points:
             values.extend(map(_real, fields[1:7]))
         except ValueError as error:
             raise UserError(f"{path}, line {number}: {error}") from None
-    table = np.array(values).reshape(-1, 6)
-    return Points(table[:, :3].copy(), np.nan_to_num(table[:, 3:]).clip(0, 255).round().astype(np.uint8))
+    return np.array(values).reshape(-1, 6)
 
 
 def read_observations(path: Path) -> Observations:
@@ -95,6 +110,13 @@ def read_observations(path: Path) -> Observations:
             raise UserError(f"{path}, line {number}: {error}") from None
         lengths.append(len(track) // 2)
     return Observations(np.array(lengths), np.array(image_ids))
+
+
+def stated_count(path: Path) -> int:
+    """How many records COLMAP's opening comment says there are; 0 if it does not."""
+    with open_text(path) as file:
+        match = _STATED_COUNT.search(file.read(1024))
+    return int(match[1]) if match else 0
 
 
 def _lines(path: Path, unit: str | None = None) -> Iterator[tuple[int, str]]:

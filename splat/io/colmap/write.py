@@ -12,7 +12,7 @@ from splat.errors import UserError
 from splat.io.atomic import atomic_write
 from splat.io.colmap import binary as binary_files
 from splat.io.colmap import text as text_files
-from splat.io.colmap.cameras import from_camera
+from splat.io.colmap.cameras import nearest_record
 from splat.io.colmap.records import CameraRecord, ImageRecord, Reconstruction, Tracks, matrix_to_pose
 from splat.io.model import Points
 
@@ -24,11 +24,12 @@ def write_model(
     colors: Tensor,
     tracks: Tensor | None = None,
     binary: bool = True,
-) -> None:
+) -> list[str]:
     """Writes the three files into `folder` itself. Photos with equal intrinsics share a camera.
 
     `cameras` is keyed by photo name, `points` is (P, 3) and `colors` uint8 (P, 3). `tracks`, bool
     (len(cameras), P), says which photo sees which point; the observations are their projections.
+    Returns a note for each kind of lens that COLMAP lacks, and for which a fitted model was written.
     """
     points = torch.as_tensor(points, dtype=torch.float64, device="cpu").detach()
     colors = torch.as_tensor(colors, device="cpu")
@@ -38,13 +39,16 @@ def write_model(
         raise UserError(f"tracks has shape {tuple(tracks.shape)}, expected {(len(cameras), len(points))}")
 
     ids: dict[CameraRecord, int] = {}
-    images = []
+    images, nearest = [], {}
+    errors: dict[str, float] = {}
     for image_id, (name, camera) in enumerate(cameras.items(), 1):
-        if (record := from_camera(camera)) is None:
-            raise UserError(
-                f"{name}: no COLMAP model is exactly this {camera.model} lens with distortion="
-                f"{camera.distortion}; use pinhole with opencv or rational, fisheye or equirectangular"
-            )
+        key = (camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy, camera.lens)
+        if key not in nearest:
+            nearest[key] = nearest_record(camera)
+        record, error = nearest[key]
+        if error:
+            change = f"COLMAP has no {camera.model}/{camera.distortion} lens like this; wrote {record.model}"
+            errors[change] = max(error, errors.get(change, 0.0))
         pose = matrix_to_pose(camera.world_to_camera.detach().to("cpu", torch.float64).numpy())
         images.append(ImageRecord(image_id, pose, ids.setdefault(record, len(ids) + 1), name))
     records = {camera_id: record for record, camera_id in ids.items()}
@@ -59,6 +63,7 @@ def write_model(
     ):
         with atomic_write(Path(folder) / f"{stem}.{suffix}") as file:
             file.writelines(chunks)
+    return [f"{change}, which is within {error:.2g} px" for change, error in errors.items()]
 
 
 def _observe(cameras: list[Camera], points: Tensor, visible: Tensor | None) -> Tracks:
