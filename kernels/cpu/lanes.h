@@ -21,6 +21,8 @@ struct Lanes {
 
   INLINE Int item() const { return lane_numbers() + static_cast<int>(bundle * kBundle + offset); }
 
+  INLINE Lanes over(int count) const { return {0, offset, count}; }
+
   INLINE Real load(const float* array) const {
     const float* from = array + bundle * kBundle + offset;
     if (used >= kLanes) return splat::load(from);

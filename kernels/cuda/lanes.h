@@ -11,6 +11,9 @@ struct Lanes {
 
   INLINE Int item() const { return bundle * kBundle + lane_id(); }
 
+  // The same lanes as the first bundle of another list, of `count` items.
+  INLINE Lanes over(int count) const { return {0, lane_id() < count}; }
+
   // One value per item, in a plain array.
   INLINE Real load(const float* array) const { return active ? array[bundle * kBundle + lane_id()] : 0.f; }
   INLINE Mask load(const bool* array) const { return active && array[bundle * kBundle + lane_id()]; }

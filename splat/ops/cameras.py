@@ -1,7 +1,7 @@
 """Cameras on the device, and the operations that need only their lenses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import torch
@@ -32,6 +32,14 @@ class Views:
         if len(parts) == 1:
             return parts[0]
         return cls(sum((part.cameras for part in parts), ()), torch.cat([part.records for part in parts]))
+
+    def download(self) -> list[Camera]:
+        """The cameras, with the poses that their records hold now."""
+        records = self.records.to("cpu", torch.float64)
+        poses = torch.eye(4, dtype=torch.float64, device="cpu").repeat(len(self), 1, 1)
+        left, _, right = torch.linalg.svd(records[:, :9].view(-1, 3, 3))  # float32 is not quite a rotation
+        poses[:, :3, :3], poses[:, :3, 3] = left @ right, records[:, 9:12]
+        return [replace(c, world_to_camera=pose.clone()) for c, pose in zip(self.cameras, poses, strict=True)]
 
     def __len__(self) -> int:
         return len(self.cameras)
