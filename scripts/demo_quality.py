@@ -2,6 +2,7 @@
 
 python scripts/demo_quality.py lenses     each lens, and the same photos with their distortion ignored
 python scripts/demo_quality.py primitives each primitive at a quarter of its training size, and its depth
+python scripts/demo_quality.py flaws      training photos with exposure jitter or pose noise, and their cures
 """
 
 import argparse
@@ -16,6 +17,7 @@ import torch
 
 from splat import Camera, Splats, rasterize, train
 from splat.demo import demo_cameras, demo_scene, trace
+from splat.demo.flaws import with_exposure_jitter, with_pose_noise
 from splat.lens import LENSES
 from splat.scene import Scene
 from splat.splats import PRIMITIVES
@@ -79,8 +81,27 @@ def primitives() -> Iterator[list[str]]:
         yield [primitive, f"{full:.1f}", f"{quarter:.1f}", *errors]
 
 
+def flaws() -> Iterator[list[str]]:
+    yield ["Training photos", "Key", "Without it", "With it", "Share of the loss won back"]
+    scene = demo_scene(demo_cameras(40, PINHOLE))
+    clean = trained(scene)[1]
+    for name, flawed, key in (
+        ("Exposure jitter of ±1 stop", with_exposure_jitter(scene, 1.0), "exposure"),
+        ("Pose noise of 0.5°", with_pose_noise(scene, 0.5), "refine_poses"),
+    ):
+        harmed, cured = trained(flawed)[1], trained(flawed, **{key: True})[1]
+        yield [
+            name,
+            f"`{key}`",
+            f"{harmed:.2f}",
+            f"{cured:.2f}",
+            f"{(cured - harmed) / (clean - harmed):.0%}",
+        ]
+        yield ["Clean", f"`{key}`", f"{clean:.2f}", f"{trained(scene, **{key: True})[1]:.2f}", ""]
+
+
 def main() -> None:
-    tables = {"lenses": lenses, "primitives": primitives}
+    tables = {"lenses": lenses, "primitives": primitives, "flaws": flaws}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -45,7 +45,8 @@ def measure(data: str | None, seed: int, free_space: bool) -> str:
     trainer = setup.trainer
     for _ in range(STEPS):
         trainer.step()
-    result = f"{evaluate(trainer, trainer.dataset.test).psnr:.2f} dB"
+    scores = evaluate(trainer, trainer.dataset.test)
+    result = f"{scores.psnr:.2f} dB" if scores else "no held-out photos"
     if data is None:
         mass, cover = floater_mass(setup.frame.export(trainer.population.table.to_splats()))
         result += f", floater mass {mass:.1f}, covering {cover:.2%}"

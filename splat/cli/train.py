@@ -9,7 +9,7 @@ from splat.cli.command import DEVICES, Command, Job
 from splat.errors import UserError
 from splat.train.folder import check_output, resolve_options
 from splat.train.options import TrainOptions
-from splat.train.run import train
+from splat.train.run import run_training
 
 
 def _keys(job: Job[TrainOptions]) -> dict[str, Any]:
@@ -23,11 +23,11 @@ def _check(job: Job[TrainOptions]) -> None:
     choose_device(options.device)
     check_output(options)
     if options.data is not None and not Path(options.data).exists():
-        raise UserError(f"data={options.data} does not exist; give the folder that holds images/ and sparse/")
+        raise UserError(f"data={options.data} does not exist; give a scene folder")
 
 
 def _run(job: Job[TrainOptions]) -> int:
-    train(**_keys(job))
+    run_training(_keys(job))
     return 0
 
 
@@ -37,12 +37,16 @@ TRAIN = Command(
     schema=TrainOptions,
     run=_run,
     check=_check,
-    paths=("data", "output", "resume"),
+    paths=("data", "output", "resume", "model", "masks", "init.splats"),
     memory_cure="lower max_splats or sh_degree, raise downscale, or use precision=light",
     meanings={
         "data": "a scene folder; without it, a generated demo scene",
         "output": "the run folder; without it, a new one under outputs/",
         "resume": "a run folder or checkpoint to continue, with its options except those given",
+        "model": "a COLMAP model or transforms.json, in place of the scene's largest",
+        "masks": "auto, none, a folder of masks, or one mask for all photos",
+        "mask_mode": "what a mask's black pixels mean",
+        "invert_masks": "swaps black and white",
         "preset": "chooses steps, max_splats and downscale",
         "steps": "replaces the preset's; every schedule scales with it",
         "max_splats": "replaces the preset's",
@@ -50,7 +54,7 @@ TRAIN = Command(
         "test_every": "holds out every Nth photo, or none if 0",
         "device": DEVICES,
         "seed": "of every random choice",
-        "batch": "views per step",
+        "batch": "views per step and rank",
         "precision": "light holds a splat in less than half the memory",
         "primitive": "how a splat is drawn",
         "sh_degree": "of view-dependent colour",
@@ -59,9 +63,13 @@ TRAIN = Command(
         "ray_distortion": "penalises spread along each ray",
         "background": "behind the splats: black, white, random, or six hex digits",
         "linear_light": "blends in linear light, and stores linear colours",
+        "exposure": "compensates each photo's exposure and white balance",
+        "refine_poses": "refines the poses, and writes them as a COLMAP model",
+        "view": "serves the splats to a browser while they train",
         "free_space": "fades floaters between the cameras and the points that they observed",
         "densify.strategy": "how splats are added, also written densify=NAME",
         "densify.accum": "how densify=error reduces a splat's pixel errors",
+        "init.splats": "a splat file to start from, in the scene's coordinates",
         "init.scale": "how the first splats are sized",
         "init.count": "thins or tops up the first points to this many",
         "loss.ssim": "weight of SSIM; L1 takes the rest",

@@ -24,16 +24,52 @@ class Rows(NamedTuple):
     values: Tensor  # (rows, row_floats): `Row` of math/row.h
     pairs: int  # an upper bound on (row, tile) pairs
 
+    @classmethod
+    def checked(cls, values: Tensor, pairs: int) -> "Rows":
+        _check_pairs(pairs)
+        return cls(values, pairs)
 
-@dataclass(frozen=True)
-class Projection:
+
+def _check_pairs(pairs: int) -> None:
+    if pairs > MAX_PAIRS:
+        raise UserError(
+            f"one view covers {pairs:,} (splat, tile) pairs, over the limit of {MAX_PAIRS:,}; "
+            "raise downscale or lower max_splats"
+        )
+
+
+class Counts(NamedTuple):
+    """For each view."""
+
+    rows: list[int]
+    pairs: list[int]
+
+
+@dataclass(slots=True)
+class Sighting:
+    """Which splats each view sees."""
+
     variant: Variant
     table: Table
     views: Views
-    active_degree: int
     visible: Tensor  # (views, bundles): one bit per splat
+    active_degree: int
     ends: Tensor  # (2, views, bundles): running counts of rows, then of pairs
-    rows: list[Rows]  # for each view; they are consecutive parts of one buffer
+
+    @property
+    def totals(self) -> Tensor:
+        """For `count_rows`. Reading them from the device is a step's one synchronisation."""
+        return (
+            self.ends.select(2, -1).flatten()
+            if self.table.count
+            else self.ends.new_zeros(2 * len(self.views))
+        )
+
+
+@dataclass(slots=True)
+class Projection(Sighting):
+    values: Tensor  # the rows of all views, one view after another
+    rows: list[Rows]  # each view's part of them
     row_counts: list[int]
 
     def backward_arguments(
@@ -96,29 +132,40 @@ def _cloud(table: Table, views: Views, visible: Tensor, active_degree: int) -> d
 def project(
     workspace: Workspace, variant: Variant, table: Table, views: Views, active_degree: int | None = None
 ) -> Projection:
-    """Packs a row for every visible (view, splat) pair.
+    """Packs a row for every visible (view, splat) pair."""
+    sighting = find_visible(workspace, variant, table, views, active_degree)
+    return write_rows(workspace, sighting, count_rows(sighting.totals.tolist()))
 
-    Reading the totals is a step's one synchronisation.
-    """
+
+def find_visible(
+    workspace: Workspace, variant: Variant, table: Table, views: Views, active_degree: int | None = None
+) -> Sighting:
     active_degree = variant.sh_degree if active_degree is None else active_degree
     visible = workspace.empty("visible", len(views), table.bundles, dtype=torch.int32)
     ends = workspace.empty("ends", 2, len(views), table.bundles, dtype=torch.int64)
-    cloud = _cloud(table, views, visible, active_degree)
-    workspace.launch(PROJECT, "find_visible", variant, counts=ends, **cloud)
+    workspace.launch(
+        PROJECT, "find_visible", variant, counts=ends, **_cloud(table, views, visible, active_degree)
+    )
     ends.view(-1).cumsum_(0)
+    return Sighting(variant, table, views, visible, active_degree, ends)
 
-    totals = ends.select(2, -1).flatten().tolist() if table.count else [0] * (2 * len(views))
-    counts = [end - start for start, end in pairwise([0, *totals])]
-    row_counts, pair_counts = counts[: len(views)], counts[len(views) :]
-    if max(pair_counts) > MAX_PAIRS:
-        raise UserError(
-            f"one view covers {max(pair_counts):,} (splat, tile) pairs, over the limit of {MAX_PAIRS:,}; "
-            "raise downscale or lower max_splats"
-        )
-    values = workspace.empty("rows", sum(row_counts), variant.row_floats)
-    workspace.launch(PROJECT, "write_rows", variant, ends=ends, rows=values, **cloud)
-    rows = list(map(Rows, values.split_with_sizes(row_counts), pair_counts))
-    return Projection(variant, table, views, active_degree, visible, ends, rows, row_counts)
+
+def count_rows(totals: list[int]) -> Counts:
+    counts, views = [end - start for start, end in pairwise([0, *totals])], len(totals) // 2
+    return Counts(counts[:views], counts[views:])
+
+
+def write_rows(workspace: Workspace, sighting: Sighting, counts: Counts) -> Projection:
+    _check_pairs(max(counts.pairs))
+    variant, seen = (
+        sighting.variant,
+        (sighting.table, sighting.views, sighting.visible, sighting.active_degree),
+    )
+    values = workspace.empty("rows", sum(counts.rows), variant.row_floats)
+    workspace.launch(PROJECT, "write_rows", variant, ends=sighting.ends, rows=values, **_cloud(*seen))
+    parts = values.split_with_sizes(counts.rows) if len(counts.rows) > 1 else [values]
+    rows = list(map(Rows, parts, counts.pairs))
+    return Projection(variant, *seen, sighting.ends, values, rows, counts.rows)
 
 
 def project_backward(

@@ -1,56 +1,66 @@
 """A scene made ready for training: in the training frame, split, and on the device."""
 
 import random
+from collections.abc import Iterable
 from functools import lru_cache
 
-import torch
-
+from splat.camera import Camera
 from splat.errors import UserError
 from splat.ops.cameras import Views
 from splat.ops.population import random_key
 from splat.scene import Scene
 from splat.train.frame import Frame
+from splat.train.options import TrainOptions
 from splat.train.photos import PhotoStore
+from splat.train.ranks import Ranks
 
 _PREFETCH = 8  # photos
 
 
 class Dataset:
-    def __init__(
-        self, scene: Scene, frame: Frame, test_every: int, batch: int, seed: int, device: torch.device
-    ) -> None:
+    def __init__(self, scene: Scene, frame: Frame, options: TrainOptions, ranks: Ranks) -> None:
         self.names = [view.name for view in scene.views]
         self.cameras = [frame.camera(view.camera) for view in scene.views]
-        everything = range(len(self.names))
+        everything, test_every = range(len(self.names)), options.test_every
         # A lone photo cannot be both held out and trained on.
         self.test = list(everything[::test_every]) if test_every and len(everything) > 1 else []
         self.train = sorted(set(everything) - set(self.test))
         if not self.train:
             raise UserError("the scene has no photos to train on")
 
-        uploaded = Views.upload(self.cameras, device)
-        self.views = [uploaded[index] for index in everything]
-        self.photos = PhotoStore(scene.views, device)
-        self._batch, self._seed = batch, seed
+        self.all_views = Views.upload(self.cameras, ranks.device)
+        self.views = [self.all_views[index] for index in everything]  # they share its records
+        self.photos = PhotoStore(scene.views, ranks.device, ranks.on_machine)
+        self._batch, self._seed, self._ranks = options.batch, options.seed, ranks
 
-    def choose(self, step: int) -> list[int]:
-        """The photos of a step. Each epoch is a fresh shuffle that depends on the seed alone."""
-        first, end = step * self._batch, (step + 1) * self._batch
+    def choose(self, step: int) -> list[list[int]]:
+        """A step's photos on all ranks, by lens. Each epoch is a shuffle that depends only on the seed."""
         if not self.photos.holds_all:
-            self.photos.prefetch(map(self._photo_at, range(first, end + _PREFETCH)))
-        return list(map(self._photo_at, range(first, end)))
+            steps = range(step, step + 1 + -(-_PREFETCH // self._batch))
+            groups = (group for ahead in steps for group in self._photos_of(ahead))
+            self.photos.prefetch(p for group in groups for p in group[self._ranks.index :: self._ranks.count])
+        return self._photos_of(step)
+
+    def by_lens(self, photos: Iterable[int]) -> list[list[int]]:
+        groups: dict[tuple[str, str], list[int]] = {}
+        for photo in photos:
+            groups.setdefault((self.cameras[photo].model, self.cameras[photo].distortion), []).append(photo)
+        return list(groups.values())
 
     def views_of(self, photos: list[int]) -> Views:
         return Views.join([self.views[photo] for photo in photos])
 
-    def _photo_at(self, position: int) -> int:
-        epoch, place = divmod(position, len(self.train))
-        return self.train[_shuffle(self._seed, epoch, len(self.train))[place]]
+    def named_cameras(self, refined: bool) -> dict[str, Camera]:
+        return dict(zip(self.names, self.all_views.download() if refined else self.cameras, strict=True))
+
+    def _photos_of(self, step: int) -> list[list[int]]:
+        batch, count = self._batch * self._ranks.count, len(self.train)
+        places = (divmod(position, count) for position in range(step * batch, (step + 1) * batch))
+        return self.by_lens(self.train[_shuffle(self._seed, epoch, count)[place]] for epoch, place in places)
 
 
 @lru_cache(maxsize=16)
 def _shuffle(seed: int, epoch: int, count: int) -> list[int]:
     generator = random.Random(random_key(seed, epoch, "order"))
-    return sorted(
-        range(count), key=lambda _: generator.random()
-    )  # the one method that no Python version changes
+    # `random` is the one method that no Python version changes.
+    return sorted(range(count), key=lambda _: generator.random())

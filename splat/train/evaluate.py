@@ -1,4 +1,4 @@
-"""Scores on the held-out photos."""
+"""Scores on the held-out photos, and pictures of how one of them is drawn."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,7 +16,14 @@ from splat.train.trainer import Trainer
 class Evaluation(NamedTuple):
     psnr: float  # means over the photos
     ssim: float
-    sample: Tensor  # uint8 (3, H, 2 W) on the CPU: the first photo's render beside it
+
+
+class Sample(NamedTuple):
+    """Floats on the device."""
+
+    render: Tensor  # (3, H, W), from 0 to 1
+    photo: Tensor
+    depth: Tensor  # (H, W), in camera radii; 0 where nothing is drawn
 
 
 def score(workspace: Workspace, image: Tensor, photo: Photo, background: Color) -> Tensor:
@@ -28,14 +35,26 @@ def score(workspace: Workspace, image: Tensor, photo: Photo, background: Color) 
     return sums / (pixels.numel() if mask is None else 3 * mask.sum().clamp(min=1))
 
 
-def evaluate(trainer: Trainer, photos: Sequence[int]) -> Evaluation:
-    """Renders are clamped to [0, 1], and pixels outside a photo's mask do not count."""
-    scores, sample = [], None
-    for photo in photos:
-        image, target = trainer.render(photo), trainer.dataset.photos[photo]
-        scores.append(score(trainer.workspace, image, Photo(target.pixels, target.mask), (0, 0, 0)))
-        if sample is None:
-            sample = torch.cat([image.mul(255).round().byte(), target.pixels], 2).cpu()
-    assert sample is not None
-    errors, ssims = torch.stack(scores).cpu().double().unbind(1)
-    return Evaluation(errors.clamp(min=1e-10).log10().mean().item() * -10, ssims.mean().item(), sample)
+def evaluate(trainer: Trainer, photos: Sequence[int]) -> Evaluation | None:
+    """Nothing is fitted to the photos. Masked pixels do not count, nor do wholly masked photos."""
+    sums = torch.zeros(3, dtype=torch.float64, device=trainer.ranks.device)
+    for photo, planes in trainer.render(photos):
+        if (target := trainer.dataset.photos[photo]).counted:
+            error, ssim = score(
+                trainer.workspace, planes.color, target.photo, trainer.options.background_color
+            )
+            sums += torch.stack([-10 * error.double().clamp(min=1e-10).log10(), ssim, torch.ones_like(ssim)])
+    psnr, ssim_sum, count = trainer.ranks.sum_(sums).tolist()
+    return Evaluation(psnr / count, ssim_sum / count) if count else None
+
+
+def sample(trainer: Trainer, photo: int) -> Sample | None:
+    """Only the leading rank gets it."""
+    for _, planes in trainer.render([photo], depth=True):
+        assert planes.depth is not None
+        target = trainer.dataset.photos[photo].photo
+        pixels = over_background(trainer.workspace, target, trainer.options.background_color)
+        render = planes.color.clamp(0, 1)
+        mask = 1 if target.mask is None else target.mask
+        return Sample(render * mask, pixels / 255 * mask, planes.depth)
+    return None

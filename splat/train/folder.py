@@ -1,9 +1,12 @@
 """The run folder, and the options that a run starts or resumes with."""
 
+import fcntl
 import itertools
 import json
+import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from operator import attrgetter
 from pathlib import Path
@@ -14,7 +17,9 @@ import yaml
 from splat.errors import UserError
 from splat.io.atomic import atomic_write
 from splat.train.checkpoint import checkpoints_of, load_checkpoint
+from splat.train.config_file import read_config
 from splat.train.options import TrainOptions
+from splat.train.ranks import Ranks
 
 # These shape the stored splats and moments, or decide which pixels they were fitted to.
 _FIXED_ON_RESUME = (
@@ -28,10 +33,12 @@ _FIXED_ON_RESUME = (
     "precision",
     "linear_light",
     "preset",
-    "batch",
+    "exposure",
+    "refine_poses",
     "optimizer.scale_agnostic",
 )
 _RUN_FILES = ("config.yaml", "checkpoints", "tensorboard", "splats.ply", "metrics.json")
+_UNFINISHED = f".{'[0-9a-f]' * 32}.tmp"  # as `atomic_write` names them
 
 
 def resolve_options(keys: Mapping[str, Any]) -> tuple[TrainOptions, Path | None]:
@@ -41,20 +48,17 @@ def resolve_options(keys: Mapping[str, Any]) -> tuple[TrainOptions, Path | None]
         return given, None
     source = Path(given.resume)
     checkpoint: Path | None = source
-    if (source / "config.yaml").is_file() and not checkpoints_of(
-        source
-    ):  # killed before its first checkpoint
-        checkpoint, stored = None, _read_config(source / "config.yaml")
+    if (source / "config.yaml").is_file() and not checkpoints_of(source):  # killed before its first
+        checkpoint, stored = None, read_config(source / "config.yaml")
     else:
-        stored = load_checkpoint(source).options
+        stored = load_checkpoint(source, check_splats=False).options
     run = source if source.is_dir() else source.parent
     run = run.parent if run.name == "checkpoints" else run
     # An older checkpoint, or one that was copied out of its run, starts a new run.
     in_place = (run / "config.yaml").is_file() and (source.is_dir() or [source] == checkpoints_of(run)[-1:])
 
-    base = replace(
-        stored, output=str(run) if in_place else None, device="auto" if stored.device != "cpu" else "cpu"
-    )
+    device = "cpu" if stored.device == "cpu" else "auto"
+    base = replace(stored, output=str(run) if in_place else None, device=device, view=False)
     if given.densify.strategy != stored.densify.strategy and any(key.startswith("densify") for key in keys):
         base = base.updated({"densify.accum": None})
     options = base.updated({key: value for key, value in keys.items() if value is not None})
@@ -74,21 +78,53 @@ def check_output(options: TrainOptions) -> None:
     run = Path(options.output)
     if run.exists() and not run.is_dir():
         raise UserError(f"output={run} is a file; choose a folder")
+    if options.refine_poses and (run / "sparse").exists():
+        raise UserError(f"refine_poses would overwrite {run / 'sparse'}; choose another output")
     if found := [name for name in _RUN_FILES if (run / name).exists()]:
         raise UserError(f"{run} already holds a run ({found[0]}); choose another output, or use resume={run}")
 
 
-def create_run(options: TrainOptions) -> Path:
-    """Makes the folder and writes config.yaml."""
-    check_output(options)
-    try:
-        run = Path(options.output) if options.output else _fresh_folder(options.data)
-    except OSError as error:
-        raise UserError(f"cannot create a folder in outputs: {error.strerror}; choose an output") from error
-    config = asdict(replace(options, output=str(run), resume=None))
-    with atomic_write(run / "config.yaml") as file:
-        file.write(yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode())
-    return run
+@contextmanager
+def occupy_run(options: TrainOptions, ranks: Ranks) -> Iterator[Path]:
+    """Makes the folder, keeps other runs out of it, and writes config.yaml."""
+    ranks.each(0)  # every rank has checked the output
+    with ExitStack() as stack:
+        run = stack.enter_context(_create_run(options)).absolute() if ranks.leads else Path()
+        run = ranks.from_leader(run)
+        if ranks.any(not (run / "config.yaml").exists()):
+            raise UserError(
+                f"{run} is not visible on every machine; choose an output on a shared file system"
+            )
+        yield run.relative_to(Path.cwd()) if run.is_relative_to(Path.cwd()) else run
+
+
+@contextmanager
+def _create_run(options: TrainOptions) -> Iterator[Path]:
+    with ExitStack() as stack:
+        try:
+            run = Path(options.output) if options.output else _fresh_folder(options.data)
+            run.mkdir(parents=True, exist_ok=True)
+            stack.callback(os.close, handle := os.open(run, os.O_RDONLY))
+        except OSError as error:
+            raise UserError(
+                f"cannot create {error.filename}: {error.strerror}; choose another output"
+            ) from error
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)  # a killed process releases it
+        except BlockingIOError:
+            raise UserError(
+                f"another process is training in {run}; stop it, or choose another output"
+            ) from None
+        except OSError:
+            pass  # some network file systems lock no folders
+        check_output(options)
+        if options.resume:  # what a killed run was writing
+            for unfinished in (*run.glob(_UNFINISHED), *run.glob(f"checkpoints/{_UNFINISHED}")):
+                unfinished.unlink()
+        config = asdict(replace(options, output=str(run), resume=None))
+        with atomic_write(run / "config.yaml") as file:
+            file.write(yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode())
+        yield run
 
 
 def write_metrics(run: Path, metrics: Mapping[str, Any]) -> None:
@@ -107,13 +143,3 @@ def _fresh_folder(data: str | None) -> Path:
         except FileExistsError:
             continue
     return run
-
-
-def _read_config(path: Path) -> TrainOptions:
-    try:
-        content = yaml.safe_load(path.read_bytes())
-        if not isinstance(content, dict):
-            raise UserError("it holds no keys")
-        return TrainOptions().updated(content)
-    except (OSError, yaml.YAMLError, UserError) as error:
-        raise UserError(f"cannot read {path}: {error}") from error

@@ -11,6 +11,7 @@ from splat.scene import Scene
 from splat.splats import Splats
 
 _MAX_OFFSET = 1000  # radii; further out, float32 resolves less than a ten-thousandth of a radius
+_ROUNDING = 1e-12  # of the distance from the origin; cameras closer together are at one spot
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Frame:
         if len(scene.points):  # cameras that barely move say nothing about the scene's size
             radius = max(radius, 0.25 * (scene.points - center).norm(dim=1).median().item())
         x, y, z = center.tolist()
-        return cls((x, y, z), radius or 1.0)
+        return cls((x, y, z), radius if radius > _ROUNDING * math.hypot(x, y, z) else 1.0)
 
     def points(self, points: Tensor) -> Tensor:
         """Float64 points of the input, in this frame."""
@@ -37,6 +38,12 @@ class Frame:
         pose = camera.world_to_camera.detach().to("cpu", torch.float64, copy=True)
         pose[:3, 3] = -pose[:3, :3] @ self.points(camera.center)
         return replace(camera, world_to_camera=pose)
+
+    def input_pose(self, camera: Camera) -> Tensor:
+        """The world-to-camera matrix, in the input's coordinates, of a camera of this frame."""
+        pose = camera.world_to_camera.clone()
+        pose[:3, 3] = -pose[:3, :3] @ (camera.center * self.radius + pose.new_tensor(self.center))
+        return pose
 
     @property
     def offset(self) -> tuple[float, float, float] | None:

@@ -1,22 +1,27 @@
-"""The first splats, from the sparse point cloud."""
+"""The first splats, from the sparse point cloud or from a splat file."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from splat.backend import Workspace
 from splat.camera import Camera
+from splat.errors import UserError
 from splat.ops.population import draw_uniform, random_key
 from splat.ops.table import BUNDLE, LOG_SCALE, ROTATION, Table, bundle
-from splat.splats import SH_C0
+from splat.splats import SH_C0, Splats
+from splat.train.frame import Frame
 from splat.train.options import TrainOptions
-from splat.train.population import Population
+from splat.train.population import Population, morton_order
+from splat.train.ranks import Ranks
 from splat.train.spacing import SPACINGS
 
 OPACITY = 0.27
+MAX_LOGIT = 8.0  # formats that round opacity to 0 or 1 leave it no gradient
 SCALE = 0.5  # of the spacing
 MIN_SCALE, MAX_SCALE = 1e-5, 0.5  # camera radii
 MIN_POINTS, SEEDED_POINTS = 100, 10_000  # a cloud below the first is seeded up to the second
@@ -25,6 +30,7 @@ MIN_POINTS, SEEDED_POINTS = 100, 10_000  # a cloud below the first is seeded up 
 @dataclass(frozen=True)
 class Initialiser:
     workspace: Workspace
+    ranks: Ranks
     options: TrainOptions
     notes: list[str]  # gains what the user should know
 
@@ -51,18 +57,54 @@ class Initialiser:
             kept = priority.argsort(descending=True, stable=True)[:limit]
             points, colors = points[kept], colors[kept]
 
-        scales, count = self._scales(points), len(points)
+        total, own = options.init.count or len(points), self._own(points)
+        points, colors, scales, count = points[own], colors[own], self._scales(points)[own], len(own)
         table = Table.zeros(count, options.sh_degree, options.precision, device)
         logits = points.new_full((count, 1), math.log(OPACITY / (1 - OPACITY)))
         shapes = [scales.log()[:, None].expand(-1, 3), points.new_zeros(count, 4)]
         table.core = bundle(torch.cat([points, *shapes, logits, (colors - 0.5) / SH_C0], 1))
-        return self._multiplied(Population.of(table), scales, options.init.count or count)
+        return self._multiplied(Population.of(table), scales, self.ranks.share(total) if count else 0)
+
+    def population_from(self, splats: Splats, offset: Sequence[float] | None, frame: Frame) -> Population:
+        """Starts from a splat file, whose coordinates are the input's less `offset`."""
+        options, device = self.options, self.workspace.backend.device
+        assert options.max_splats is not None
+        if not len(splats):
+            raise UserError(f"init.splats={options.init.splats} holds no splats")
+        if splats.linear_light != options.linear_light:
+            raise UserError(f"{options.init.splats} needs linear_light={str(splats.linear_light).lower()}")
+        if len(splats) > (limit := options.init.count or options.max_splats):
+            self.notes.append(
+                f"Of the file's {len(splats):,} splats, the {limit:,} that cover most were kept."
+            )
+            cover = F.logsigmoid(splats.opacity_logits) + splats.log_scales.sum(1) - splats.log_scales.amin(1)
+            splats = splats[cover.topk(limit).indices]
+        means = splats.means.double()
+        means = frame.points(means + means.new_tensor(offset or (0, 0, 0))).float()
+        own = self._own(means)
+        splats, missing = splats[own], (options.sh_degree + 1) ** 2 - splats.sh.shape[1]
+        splats = replace(
+            splats,
+            means=means[own],
+            log_scales=splats.log_scales - math.log(frame.radius),
+            rotations=F.normalize(splats.rotations),
+            opacity_logits=splats.opacity_logits.clamp(-MAX_LOGIT, MAX_LOGIT),
+            sh=F.pad(splats.sh, (0, 0, 0, missing)),
+        )
+        table = Table.from_splats(splats)
+        return Population.of((table.quantised() if options.precision == "light" else table).to(device))
+
+    def _own(self, points: Tensor) -> Tensor:
+        """The rows of this rank's shard."""
+        return morton_order(bundle(points), len(points))[self.ranks.index :: self.ranks.count]
 
     def _multiplied(self, population: Population, scales: Tensor, count: int) -> Population:
         """Tops up to `count`.
 
         Sparse points get the most copies, which scatter over their parent and share its area.
         """
+        if not count:
+            return population
         ends = scales.double().cumsum(0)
         extra = count - len(scales)
         marks = (torch.arange(extra, dtype=ends.dtype, device=ends.device) + 0.5) * (ends[-1] / max(extra, 1))
@@ -70,9 +112,7 @@ class Initialiser:
         families = population.resample(self.workspace, sources)
 
         core = population.table.core
-        core[:, ROTATION] = torch.nn.functional.normalize(
-            self._normal("rotations", len(core), 4, BUNDLE), dim=1
-        )
+        core[:, ROTATION] = F.normalize(self._normal("rotations", len(core), 4, BUNDLE), dim=1)
         if extra:
             population.displace((families.member > 0) * self._normal("copies", len(core), 3, BUNDLE))
             core[:, LOG_SCALE] -= 0.5 * families.size.clamp(min=1).log()
@@ -88,7 +128,7 @@ class Initialiser:
         )
 
     def _normal(self, purpose: str, *shape: int) -> Tensor:
-        return torch.special.ndtri(self._uniform(purpose, *shape))
+        return torch.special.ndtri(self._uniform(f"{purpose} {self.ranks.index}", *shape))
 
 
 def _inside_frusta(cameras: Sequence[Camera], uniform: Tensor) -> Tensor:

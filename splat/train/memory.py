@@ -32,8 +32,10 @@ class Estimate(NamedTuple):
         return max(budget - self.fixed, 0) // self.peak_per_splat
 
 
-def estimate(variant: Variant, device: torch.device, pixels: int, batch: int, in_passes: bool) -> Estimate:
-    """What training adds to the memory in use once the photos are loaded. `pixels` is the largest photo's."""
+def estimate(
+    variant: Variant, device: torch.device, pixels: int, batch: int, in_passes: bool, ranks: int = 1
+) -> Estimate:
+    """What training adds to a rank's memory once the photos are loaded, by the splats of its shard."""
     one_bundle = Table.zeros(BUNDLE, variant.sh_degree, variant.precision, torch.device("cpu"))
     sizes = [tensor.nbytes // BUNDLE for tensor in Population.of(one_bundle).tensors()]
     state = sum(sizes) + 4 * (variant.primitive == "mip")
@@ -41,8 +43,9 @@ def estimate(variant: Variant, device: torch.device, pixels: int, batch: int, in
     row_bytes, gradient_bytes = 4 * variant.row_floats, 4 * variant.gradient_floats
     pair_bytes = 12 if device.type == "cuda" else 16 + gradient_bytes
     rendering = VISIBLE_SHARE * (
-        batch * (row_bytes + gradient_bytes) + 24 + PAIRS_PER_ROW[device.type] * pair_bytes
+        (batch + (ranks > 1)) * (row_bytes + gradient_bytes) + 24 + PAIRS_PER_ROW[device.type] * pair_bytes
     )
+    rendering *= ranks  # a rank holds the rows of whole views, however small its shard
     gradients = in_passes * (one_bundle.core.nbytes + one_bundle.sh.nbytes) / BUNDLE / (1 + variant.light)
     # The buffers of a step are released before densification, which copies one tensor at a time.
     return Estimate(

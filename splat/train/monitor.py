@@ -1,16 +1,25 @@
 """The progress bar and the TensorBoard log."""
 
+import math
 import resource
 import sys
+import textwrap
+import time
 from pathlib import Path
 
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from splat.train.evaluate import Evaluation
+from splat.ops.table import LOG_SCALE
+from splat.train.evaluate import Evaluation, Sample
+from splat.train.events import EventLog
+from splat.train.objective import Objective
+from splat.train.trainer import Trainer
 
-_SAMPLE_WIDTH = 1600  # px; larger pictures only swell the event file
+LOGS = 150  # per run, however long it is
+_HISTOGRAM_SPLATS = 100_000
+_ERROR_GAIN = 4
 
 
 def peak_memory(device: torch.device) -> int:
@@ -21,55 +30,84 @@ def peak_memory(device: torch.device) -> int:
 
 
 class Monitor:
-    def __init__(self, folder: Path, device: torch.device, steps_done: int, steps: int) -> None:
-        from torch.utils.tensorboard import SummaryWriter  # slow to import, and only training needs it
+    """The leading rank's. Losses are of its views, and histograms of its shard, which is a fair sample."""
 
-        # The purge hides what a killed run logged after its last checkpoint.
-        self._writer = SummaryWriter(str(folder), purge_step=steps_done + 1 if folder.exists() else None)
+    def __init__(self, run: Path, trainer: Trainer, summary: str) -> None:
+        self._trainer, done, steps = trainer, trainer.steps_done, trainer.schedule.steps
+        self._log = EventLog(run / "tensorboard", first_step=done + 1)
+        for tag, text in (("scene", summary), ("config", (run / "config.yaml").read_text(encoding="utf-8"))):
+            self._log.text(tag, textwrap.indent(text, "    "), done)  # as code, so that no name is Markdown
         pause = 0.2 if sys.stderr.isatty() else 10  # seconds; a log file wants few lines
-        self._bar = tqdm(total=steps, initial=steps_done, unit="step", mininterval=pause, dynamic_ncols=True)
-        self._device = device
+        self._bar = tqdm(total=steps, initial=done, unit="step", mininterval=pause, dynamic_ncols=True)
         self._shown: dict[str, str] = {}
         self._pending: tuple[int, list[str], Tensor] | None = None
+        self._every = max(steps // LOGS, 5)
+        self.restart_clock()
 
-    def advance(self) -> None:
-        """Call after each step.
+    def restart_clock(self) -> None:
+        self._timed_step, self._timed_at = self._trainer.steps_done, time.perf_counter()
 
-        The step has synchronised, so losses that were sent off before it have arrived.
-        """
-        self._write_losses()
+    def after_step(self, loss: Objective) -> None:
+        """The step has synchronised, so values that were sent off before it have arrived."""
+        self._write_pending()
         self._bar.update()
+        trainer, step = self._trainer, self._trainer.steps_done
+        if step % self._every and step != trainer.schedule.steps:
+            return
+        values = {f"loss/{name}": term for name, term in loss.terms().items()}
+        values.update(
+            zip(("splats/added", "splats/dropped", "splats/not_finite"), trainer.state.turnover, strict=True)
+        )
+        self._pending = step, list(values), torch.stack(list(values.values())).to("cpu", non_blocking=True)
+        scalars = {
+            "splats/count": trainer.splats,
+            "speed/step_ms": 1000 * (time.perf_counter() - self._timed_at) / (step - self._timed_step),
+            "speed/peak_memory_mib": peak_memory(trainer.ranks.device) / 2**20,
+        }
+        self._log.scalars(scalars, step)
+        self._shown["splats"] = f"{trainer.splats:,}"
+        self.restart_clock()
 
-    def log_step(self, step: int, losses: dict[str, Tensor], splats: int, seconds_per_step: float) -> None:
-        self._pending = step, list(losses), torch.stack(list(losses.values())).to("cpu", non_blocking=True)
-        self._writer.add_scalar("splats/count", splats, step)
-        self._writer.add_scalar("speed/step_ms", 1000 * seconds_per_step, step)
-        self._writer.add_scalar("speed/peak_memory_mib", peak_memory(self._device) / 2**20, step)
-        self._shown["splats"] = f"{splats:,}"
-
-    def log_evaluation(self, step: int, evaluation: Evaluation) -> None:
-        self._writer.add_scalar("held_out/psnr", evaluation.psnr, step)
-        self._writer.add_scalar("held_out/ssim", evaluation.ssim, step)
-        stride = -(-evaluation.sample.shape[2] // _SAMPLE_WIDTH)
-        self._writer.add_image("held_out/render_and_photo", evaluation.sample[:, ::stride, ::stride], step)
-        self._writer.flush()
-        self._show(psnr=f"{evaluation.psnr:.2f}")
+    def log_evaluation(self, evaluation: Evaluation | None, picture: Sample) -> None:
+        step, group = self._trainer.steps_done, "held_out" if self._trainer.dataset.test else "training"
+        if evaluation:
+            self._log.scalars({"held_out/psnr": evaluation.psnr, "held_out/ssim": evaluation.ssim}, step)
+            self._show(psnr=f"{evaluation.psnr:.2f}")
+        self._log.image(f"{group}/render_photo_error_depth", _sheet(picture), step)
+        population = self._trainer.population
+        stride = len(population) // _HISTOGRAM_SPLATS + 1
+        longest = population.table.core[:, LOG_SCALE].amax(1).flatten()[: len(population) : stride]
+        self._log.histogram("splats/opacity", population.opacities()[::stride], step)
+        self._log.histogram("splats/log10_longest_scale", longest / math.log(10), step)
 
     def close(self) -> None:
-        if self._device.type == "cuda":
-            torch.cuda.synchronize(self._device)
-        self._write_losses()
+        if self._trainer.ranks.device.type == "cuda":
+            torch.cuda.synchronize(self._trainer.ranks.device)
+        self._write_pending()
         self._bar.close()
-        self._writer.close()
+        self._log.close()
 
-    def _write_losses(self) -> None:
+    def _write_pending(self) -> None:
         if self._pending:
-            step, names, values = self._pending
-            self._pending, losses = None, dict(zip(names, values.numpy().tolist(), strict=True))
-            for name, value in losses.items():
-                self._writer.add_scalar(f"loss/{name}", value, step)
-            self._show(loss=f"{losses['total']:.4f}")
+            step, names, tensor = self._pending
+            self._pending, values = None, dict(zip(names, tensor.numpy().tolist(), strict=True))
+            self._log.scalars(values, step)
+            self._show(loss=f"{values['loss/total']:.4f}")
 
     def _show(self, **values: str) -> None:
         self._shown.update(values)
         self._bar.set_postfix(dict(sorted(self._shown.items())), refresh=False)
+
+
+def _sheet(picture: Sample) -> Tensor:
+    """Four panels, in one row if they are upright and else in two. Near is bright."""
+    render, photo, depth = picture
+    error = (_ERROR_GAIN * (render - photo).abs().mean(0)).clamp(max=1)
+    glow = torch.stack([3 * error - channel for channel in range(3)]).clamp(0, 1)
+    nearness = torch.where(depth > 0, 1 / depth, 0.0)
+    probe = nearness.flatten()[:: nearness.numel() // 10_000 + 1]
+    far, near = probe.quantile(0.02), probe.quantile(0.98)
+    panels = [render, photo, glow, ((nearness - far) / (near - far + 1e-9)).clamp(0, 1).expand_as(render)]
+    if render.shape[1] > render.shape[2]:
+        return torch.cat(panels, 2)
+    return torch.cat([torch.cat(panels[:2], 2), torch.cat(panels[2:], 2)], 1)

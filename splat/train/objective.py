@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from splat.backend import Workspace
+from splat.color import Color
 from splat.ops.blend import Planes
-from splat.ops.loss import compare, median_loss
+from splat.ops.loss import compare, median_loss, over_background
 from splat.train.options import Loss
 from splat.train.photos import Target
 
@@ -29,21 +30,28 @@ class Objective:
 
 
 def objective(
-    workspace: Workspace, planes: Planes, target: Target, weights: Loss, geometry_weight: float
+    workspace: Workspace,
+    planes: Planes,
+    target: Target,
+    background: Color,
+    weights: Loss,
+    geometry_weight: float,
 ) -> Objective:
-    per_value, per_pixel = 1 / (3 * target.counted), geometry_weight / target.counted
+    pixels, mask = over_background(workspace, target.photo, background), target.photo.mask
+    counted = max(target.counted, 1)
+    per_value, per_pixel = 1 / (3 * counted), geometry_weight / counted
     l1_weight, ssim_weight = (1 - weights.ssim) * per_value, weights.ssim * per_value
-    comparison = compare(workspace, planes.color, target.pixels, target.mask, l1_weight, ssim_weight)
+    comparison = compare(workspace, planes.color, pixels, mask, l1_weight, ssim_weight)
     gradients = Planes(comparison.gradient)
     geometry: dict[str, tuple[Tensor, Tensor | None]] = {}
 
     if planes.distortion is not None:
         slope = workspace.empty("distortion_gradient", *planes.distortion.shape)
         slope.fill_(weights.ray_distortion * per_pixel)
-        gradients = gradients._replace(distortion=slope if target.mask is None else slope.mul_(target.mask))
+        gradients = gradients._replace(distortion=slope if mask is None else slope.mul_(mask))
         geometry["ray_distortion"] = planes.distortion, slope
     if planes.depth is not None and planes.median is not None:
-        median = median_loss(workspace, planes.depth, planes.median, target.mask, weights.median * per_pixel)
+        median = median_loss(workspace, planes.depth, planes.median, mask, weights.median * per_pixel)
         gradients = gradients._replace(depth=median.depth_gradient, median=median.median_gradient)
         geometry["median"] = median.terms, None
-    return Objective(gradients, comparison.error_map, weights, target.counted, comparison.sums, geometry)
+    return Objective(gradients, comparison.error_map, weights, counted, comparison.sums, geometry)

@@ -11,6 +11,7 @@ from splat.backend.variant import Variant
 from splat.color import BLACK, Color, parse_color
 from splat.errors import UserError
 from splat.io.convert import check_request
+from splat.io.masks import MASK_MODES
 
 MAX_SPLATS = 200_000_000
 MAX_STEPS = 10_000_000  # a splat counts its steps in float32
@@ -97,6 +98,7 @@ class Densify(Section):
 
 @dataclass
 class Init(Section):
+    splats: str | None = None  # a splat file, in place of the model's points
     scale: str = _choice("hash_knn", ("hash_knn", "knn"))
     count: int | None = _number(None, 1, MAX_SPLATS)  # the model's own number of points by default
 
@@ -126,6 +128,10 @@ class TrainOptions(Section):
     data: str | None = None
     output: str | None = None
     resume: str | None = None
+    model: str | None = None
+    masks: str = "auto"
+    mask_mode: str = _choice("ignore", MASK_MODES)
+    invert_masks: bool = False
     preset: str = _choice("auto", PRESETS)
     steps: int | None = _number(None, 1, MAX_STEPS)
     max_splats: int | None = _number(None, 1, MAX_SPLATS)
@@ -142,7 +148,10 @@ class TrainOptions(Section):
     ray_distortion: str = _choice("none", _AXES["ray_distortion"])
     background: str = "black"
     linear_light: bool = False
+    exposure: bool = False
+    refine_poses: bool = False
     free_space: bool = True
+    view: bool = False  # acted on by the command line
     densify: Densify = field(default_factory=Densify)
     init: Init = field(default_factory=Init)
     loss: Loss = field(default_factory=Loss)
@@ -157,6 +166,7 @@ class TrainOptions(Section):
     def check(self) -> None:
         """Refuses combinations that do not exist."""
         check_request(self.camera, self.distortion)
+        self.background_color  # noqa: B018 (refuses a wrong one)
         if self.test_every == 1:
             raise UserError("test_every=1 holds out every photo; use 2 or more, or 0 to train on all")
         if self.optimizer.trust_region and not self.linear_light:

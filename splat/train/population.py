@@ -76,7 +76,7 @@ class Population:
         return families
 
     def _in_morton_order(self, sources: Tensor) -> tuple[Tensor, Families]:
-        by_place = _morton_codes(self.table.core[:, MEAN])[: len(self)].argsort(stable=True)
+        by_place = morton_order(self.table.core[:, MEAN], len(self))
         counts = torch.zeros_like(by_place).scatter_add_(
             0, sources, sources.new_ones(1).expand(len(sources))
         )[by_place]
@@ -98,11 +98,12 @@ class Population:
         core[:, MEAN] += offsets + w * turn + torch.linalg.cross(axis, turn, dim=1)
 
 
-def _morton_codes(means: Tensor) -> Tensor:
+def morton_order(means: Tensor, count: int) -> Tensor:
     """For bundled means. Space is first contracted, so that far splats do not use up the resolution."""
     cells = ((means / (1 + means.abs())).nan_to_num(0.0) + 1).mul(32767.5).int()
     spread = _spread_bits(means.device)
-    return (spread[cells[:, 0]] | spread[cells[:, 1]] << 1 | spread[cells[:, 2]] << 2).flatten()
+    codes = spread[cells[:, 0]] | spread[cells[:, 1]] << 1 | spread[cells[:, 2]] << 2
+    return codes.flatten()[:count].argsort(stable=True)
 
 
 @cache

@@ -10,6 +10,7 @@ from splat.errors import UserError
 from splat.scene import Scene
 from splat.train.memory import Estimate
 from splat.train.options import TrainOptions
+from splat.train.schedule import SHORT_RUN
 
 MEMORY_SHARE = 0.85  # of what is free; the estimate is for a typical scene
 
@@ -27,20 +28,24 @@ PRESETS = {
 }
 
 
-def with_preset(options: TrainOptions, device: torch.device) -> TrainOptions:
+def with_preset(options: TrainOptions, device: torch.device, ranks: int = 1) -> TrainOptions:
     """Resolves `preset=auto` and `steps`."""
     automatic = "preview" if device.type == "cpu" else "standard"
     name = automatic if options.preset == "auto" else options.preset
-    return replace(options, preset=name, steps=options.steps or PRESETS[name].steps)
+    views = PRESETS[name].steps  # a batch shares them out, down to the steps that densification needs
+    steps = max(views // (options.batch * ranks), min(views, SHORT_RUN))
+    return replace(options, preset=name, steps=options.steps or steps)
 
 
-def with_max_splats(options: TrainOptions, needs: Estimate, available: int, notes: list[str]) -> TrainOptions:
-    """The preset's number, or as many as fit.
+def with_max_splats(
+    options: TrainOptions, needs: Estimate, available: int, notes: list[str], ranks: int = 1, given: int = 0
+) -> TrainOptions:
+    """The preset's number or the `given` splats to start from, whichever is more, or as many as fit.
 
     A number that the user gave stands, with a warning if it may not.
     """
-    fitting = needs.splats_within(int(MEMORY_SHARE * available))
-    wanted = options.max_splats or max(PRESETS[options.preset].max_splats, options.init.count or 0)
+    fitting = ranks * needs.splats_within(int(MEMORY_SHARE * available))
+    wanted = options.max_splats or max(PRESETS[options.preset].max_splats, options.init.count or given)
     if wanted > fitting:
         if options.max_splats or options.init.count:
             notes.append(

@@ -1,12 +1,11 @@
 """A whole training run: the loop around the step, and what it leaves in the run folder."""
 
 import shlex
-import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,17 +13,21 @@ from typing import Any
 
 import torch
 
-from splat.io.formats import load_splats, save_parts
+from splat.errors import UserError
+from splat.io.formats import load_splats
 from splat.scene import Scene
 from splat.splats import Splats
-from splat.train.checkpoint import Checkpoint, save_checkpoint
-from splat.train.evaluate import Evaluation, evaluate
-from splat.train.folder import check_output, create_run, resolve_options, write_metrics
+from splat.train.checkpoint import Checkpoint, checkpoints_of, save_checkpoint
+from splat.train.evaluate import Evaluation, evaluate, sample
+from splat.train.export import export_cameras, export_splats
+from splat.train.folder import check_output, occupy_run, resolve_options, write_metrics
 from splat.train.monitor import Monitor, peak_memory
 from splat.train.setup import Setup, set_up
+from splat.train.signals import stop_requests
 
-LOGS, EVALUATIONS = 150, 6  # per run
-EXPORT_PART = 1 << 16  # splats; whole bundles
+EVALUATIONS = 6  # per run
+POLL_STEPS = 10  # several ranks agree this often on whether to pause
+MIN_FINITE = 0.5  # of the splats; below it a run has diverged
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,144 +45,153 @@ def train(scene: Scene | None = None, /, **keys: Any) -> TrainResult:
     """Does what `splat train` does, with the same keys: `train(data="garden", steps=7000, densify="mcmc")`.
 
     A section is a dict, as in `loss={"ssim": 0.3}`. A `Scene` may stand in for `data`. Ctrl-C and SIGTERM
-    save a checkpoint and raise KeyboardInterrupt.
+    save a checkpoint and raise KeyboardInterrupt. Under torchrun, every rank must make the call.
     """
+    return run_training(keys, scene)
+
+
+def run_training(
+    keys: Mapping[str, Any], scene: Scene | None = None, watch: Callable[[Setup], None] | None = None
+) -> TrainResult:
+    """`watch` is called after every step."""
     options, checkpoint = resolve_options(keys)
     check_output(options)
     setup = set_up(options, scene, checkpoint)
-    with closing(setup.trainer.dataset.photos):
-        run = _Run(setup, create_run(setup.trainer.options))
-        print(f"{setup.summary}\n{'Output':8}{run.folder}", flush=True)
+    trainer = setup.trainer
+    with closing(trainer.dataset.photos), occupy_run(trainer.options, trainer.ranks) as folder:
+        run = _Run(setup, folder, watch)
+        run.say(f"{setup.summary}\n{'Output':8}{folder}")
         return run.finish(run.loop())
 
 
 class _Run:
-    def __init__(self, setup: Setup, folder: Path) -> None:
-        self.trainer, self.frame, self.folder = setup.trainer, setup.frame, folder
-        self.device = setup.trainer.workspace.backend.device
-        self.train_seconds = setup.train_seconds
+    def __init__(self, setup: Setup, folder: Path, watch: Callable[[Setup], None] | None) -> None:
+        self.setup, self.trainer, self.ranks, self.folder = setup, setup.trainer, setup.trainer.ranks, folder
+        self.watch, self.train_seconds = watch, setup.train_seconds
+        self.monitor: Monitor | None = None
+        self.saved_step = self.trainer.steps_done if self.trainer.options.resume else None
+
+    def say(self, text: str, aside: bool = False) -> None:
+        if self.ranks.leads:
+            print(text, file=sys.stderr if aside else sys.stdout, flush=True)
 
     def loop(self) -> Evaluation | None:
         """Trains to the last step, and returns the final evaluation if photos are held out."""
-        trainer, steps = self.trainer, self.trainer.schedule.steps
-        monitor = Monitor(self.folder / "tensorboard", self.device, trainer.steps_done, steps)
-        with closing(monitor), _stop_requests() as stop:
+        trainer, ranks, steps = self.trainer, self.ranks, self.trainer.schedule.steps
+        with ExitStack() as stack:
+            stop = stack.enter_context(stop_requests())
+            if ranks.leads:
+                self.monitor = stack.enter_context(closing(Monitor(self.folder, trainer, self.setup.summary)))
             saved_at, stride = self.train_seconds, -(-steps // EVALUATIONS)
             while True:
                 next_evaluation = min((trainer.steps_done // stride + 1) * stride, steps)
                 deadline = saved_at + trainer.options.checkpoint_seconds
-                self._train(monitor, next_evaluation, deadline, stop)
-                finished = trainer.steps_done == steps
-                if finished or stop.is_set() or self.train_seconds >= deadline:
+                self._train(next_evaluation, deadline, stop)
+                self._check_health()
+                finished, stopped = trainer.steps_done == steps, ranks.any(stop.is_set())
+                if finished or stopped or ranks.any(self.train_seconds >= deadline):
                     self._save()
                     saved_at = self.train_seconds
-                if stop.is_set() and not finished:
+                if stopped and not finished:
                     break
-                evaluation = None
-                if trainer.steps_done == next_evaluation and trainer.dataset.test:
-                    evaluation = evaluate(trainer, trainer.dataset.test)
-                    monitor.log_evaluation(trainer.steps_done, evaluation)
+                evaluation = self._evaluate() if trainer.steps_done == next_evaluation else None
                 if finished:
                     return evaluation
-        command = f"splat train resume={shlex.quote(str(self.folder))}"
-        print(f"Stopped after step {trainer.steps_done:,}. To go on: {command}", file=sys.stderr)
+        self.say(f"Stopped after step {trainer.steps_done:,}. To go on: {self._resume_command()}", aside=True)
         raise KeyboardInterrupt
 
-    def _train(self, monitor: Monitor, until_step: int, until_seconds: float, stop: threading.Event) -> None:
+    def _train(self, until_step: int, until_seconds: float, stop: threading.Event) -> None:
         """Steps until either limit or a stop request. This is all that `train_seconds` counts."""
-        trainer, log_every = self.trainer, max(self.trainer.schedule.steps // LOGS, 5)
-        origin = time.perf_counter() - self.train_seconds
-        logged_step, logged_at = trainer.steps_done, time.perf_counter()
-        while trainer.steps_done < until_step and not stop.is_set():
-            loss, now, step = trainer.step(), time.perf_counter(), trainer.steps_done
-            monitor.advance()
-            if step % log_every == 0 or step == trainer.schedule.steps:
-                monitor.log_step(
-                    step, loss.terms(), len(trainer.population), (now - logged_at) / (step - logged_step)
-                )
-                logged_step, logged_at = step, now
-            if now - origin >= until_seconds:
+        trainer, ranks, monitor = self.trainer, self.ranks, self.monitor
+        origin, poll = time.perf_counter() - self.train_seconds, 1 if ranks.count == 1 else POLL_STEPS
+        if monitor:
+            monitor.restart_clock()
+        while trainer.steps_done < until_step:
+            loss = trainer.step()
+            if monitor and loss:
+                monitor.after_step(loss)
+            if self.watch:
+                self.watch(self.setup)
+            due = stop.is_set() or time.perf_counter() - origin >= until_seconds
+            if trainer.steps_done % poll == 0 and ranks.any(due):
                 break
-        if self.device.type == "cuda":
-            torch.cuda.synchronize(self.device)
+        if ranks.device.type == "cuda":
+            torch.cuda.synchronize(ranks.device)
         self.train_seconds = time.perf_counter() - origin
+
+    def _check_health(self) -> None:
+        """Densification replaces a few splats that are not finite. Many must not reach a checkpoint."""
+        trainer = self.trainer
+        finite = sum(self.ranks.each(int(trainer.population.finite().sum())))
+        if finite < MIN_FINITE * trainer.splats:
+            good = checkpoints_of(self.folder)
+            cure = f"The last good checkpoint is {good[-1]}" if good else "There is no checkpoint yet"
+            raise UserError(
+                f"training diverged by step {trainer.steps_done:,}: {trainer.splats - finite:,} of "
+                f"{trainer.splats:,} splats are not finite. {cure}; run `splat doctor`"
+            )
+
+    def _evaluate(self) -> Evaluation | None:
+        trainer, dataset = self.trainer, self.trainer.dataset
+        evaluation = evaluate(trainer, dataset.test)
+        picture = sample(trainer, (dataset.test or dataset.train)[0])
+        if self.monitor and picture:
+            self.monitor.log_evaluation(evaluation, picture)
+        return evaluation
 
     def _save(self) -> None:
         trainer, dataset = self.trainer, self.trainer.dataset
+        if trainer.steps_done == self.saved_step and checkpoints_of(self.folder):
+            return
         checkpoint = Checkpoint(
             trainer.options,
-            self.frame,
-            dict(zip(dataset.names, dataset.cameras, strict=True)),
+            self.setup.frame,
+            dataset.named_cameras(refined=trainer.options.refine_poses),
             tuple(dataset.names[photo] for photo in dataset.test),
-            trainer.schedule,
-            trainer.steps_done,
+            trainer.state,
             self.train_seconds,
-            trainer.population,
+            (trainer.population,),
         )
-        save_checkpoint(self.folder, checkpoint)
+        save_checkpoint(self.folder, checkpoint, self.ranks)
+        self.saved_step = trainer.steps_done
+
+    def _resume_command(self) -> str:
+        return f"splat train resume={shlex.quote(str(self.folder))}"
 
     def finish(self, evaluation: Evaluation | None) -> TrainResult:
-        trainer = self.trainer
+        trainer, ranks, frame = self.trainer, self.ranks, self.setup.frame
         trainer.workspace.release()
-        count = self._export()
+        count = export_splats(trainer, frame, self.folder / "splats.ply")
         metrics = {
             "psnr": evaluation and evaluation.psnr,
             "ssim": evaluation and evaluation.ssim,
             "test_images": len(trainer.dataset.test),
             "steps": trainer.steps_done,
             "splats": count,
+            "splats_not_finite": int(trainer.state.turnover[2]) + trainer.splats - count,
             "train_seconds": self.train_seconds,
-            "device": str(self.device),
-            "peak_memory_bytes": peak_memory(self.device),
+            "device": str(ranks.device),
+            "ranks": ranks.count,
+            "peak_memory_bytes": max(ranks.each(peak_memory(ranks.device))),
         }
-        write_metrics(self.folder, metrics)
+        notes = []
+        if ranks.leads:
+            if trainer.options.refine_poses:
+                notes += export_cameras(
+                    trainer.dataset, self.setup.original(), frame, self.folder / "sparse" / "0"
+                )
+            write_metrics(self.folder, metrics)
+        if metrics["splats_not_finite"]:
+            notes.append(f"{metrics['splats_not_finite']:,} splats were not finite, and were dropped.")
+        if frame.offset:
+            notes.append(f"Float32 cannot hold these coordinates; add {frame.offset} to the PLY's positions.")
+        if trainer.options.linear_light:
+            notes.append("The PLY holds linear colours. Viewers that expect sRGB will draw it darker.")
         scores = (
             f", held-out PSNR {evaluation.psnr:.2f} dB and SSIM {evaluation.ssim:.3f}" if evaluation else ""
         )
-        print(f"Trained {count:,} splats in {self.train_seconds:.1f} s{scores}: {self.folder / 'splats.ply'}")
-        if self.frame.offset:
-            print(f"Float32 cannot hold these coordinates; add {self.frame.offset} to the PLY's positions.")
-        if trainer.options.linear_light:
-            print("The PLY holds linear colours. Viewers that expect sRGB will draw it darker.")
-        return TrainResult(self.folder, metrics)
-
-    def _export(self) -> int:
-        """Writes splats.ply, and returns how many splats it holds."""
-        options, table, finite = (
-            self.trainer.options,
-            self.trainer.population.table,
-            self.trainer.population.finite(),
+        result = (
+            f"Trained {count:,} splats in {self.train_seconds:.1f} s{scores}: {self.folder / 'splats.ply'}"
         )
-        count = int(finite.sum())
-        if count < table.count:
-            print(f"Left out {table.count - count} splats that are not finite.", file=sys.stderr)
-        parts = (
-            self.frame.export(part.to_splats(options.primitive, options.linear_light))[kept]
-            for part, kept in zip(table.parts(EXPORT_PART), finite.split(EXPORT_PART), strict=True)
-        )
-        save_parts(parts, count, self.folder / "splats.ply", self.frame.offset)
-        return count
-
-
-@contextmanager
-def _stop_requests() -> Iterator[threading.Event]:
-    """Turns Ctrl-C and SIGTERM into a flag, so that a step is never cut in half.
-
-    A second signal acts as usual.
-    """
-    stop = threading.Event()
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
-    before = {number: signal.getsignal(number) or signal.SIG_DFL for number in numbers}
-
-    def request(number: int, _: object) -> None:
-        stop.set()
-        signal.signal(number, before[signal.Signals(number)])
-
-    for number in numbers:
-        signal.signal(number, request)
-    try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        self.say("\n".join([result, *notes]))
+        return TrainResult(self.folder, ranks.from_leader(metrics))

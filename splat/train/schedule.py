@@ -1,6 +1,6 @@
 """Everything that changes over a run, as a function of its progress from 0 to 1."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from splat.ops.step import Rates
 
@@ -13,7 +13,7 @@ AGNOSTIC_MEAN_RATE = (
     0.6  # times the above, under the scale-agnostic rule, whose steps are about 3 distances long
 )
 FIRST_TRUST, LAST_TRUST = 4e-4, 4e-6  # τ of the colour trust region
-SHORT_RUN = 1500  # steps; the above are for runs up to this long
+SHORT_RUN = 1500  # views; the above are for runs up to this long
 PROGRESS_PER_BAND = 0.15  # low SH bands settle before higher ones may explain the same colours
 GEOMETRY_RAMP = 0.2  # depth losses reach their weight here; earlier depths mean little
 
@@ -21,23 +21,31 @@ GEOMETRY_RAMP = 0.2  # depth losses reach their weight here; earlier depths mean
 @dataclass(frozen=True)
 class Schedule:
     steps: int
-    pace: float = 1.0  # the factor on the rates
+    batch: int = 1  # views per step, on all ranks together
+    calm: float = 1.0  # the factor on the rates for the run's length
+    first_degree: int = 0  # of SH
     # Progress is linear from this point to the end. It moves when a resumed run is given more steps.
     anchor_step: int = 0
     anchor_progress: float = 0.0
 
     @classmethod
-    def planned(cls, steps: int, batch: int) -> "Schedule":
-        """Longer runs take smaller steps, and larger batches, being less noisy, take larger ones."""
-        return cls(steps, min(batch * SHORT_RUN / steps, batch) ** 0.5)
+    def planned(cls, steps: int, batch: int, first_degree: int = 0) -> "Schedule":
+        return cls(steps, batch, min(SHORT_RUN / (steps * batch), 1) ** 0.5, first_degree)
+
+    @property
+    def pace(self) -> float:
+        """Runs of more views take smaller steps, and larger batches, being less noisy, take larger ones."""
+        return self.calm * self.batch**0.5
 
     def progress(self, step: int) -> float:
         share = (step - self.anchor_step) / max(self.steps - self.anchor_step, 1)
         return self.anchor_progress + (1 - self.anchor_progress) * share
 
-    def stretched(self, step: int, steps: int) -> "Schedule":
+    def resumed(self, step: int, steps: int, batch: int) -> "Schedule":
         """Spreads what remains after `step` over a run of `steps` in all."""
-        return self if steps == self.steps else Schedule(steps, self.pace, step, self.progress(step))
+        if steps == self.steps:
+            return replace(self, batch=batch)
+        return replace(self, steps=steps, batch=batch, anchor_step=step, anchor_progress=self.progress(step))
 
     @property
     def densify_interval(self) -> int:
@@ -57,7 +65,7 @@ class Schedule:
         return self.pace**2 * FIRST_TRUST * (LAST_TRUST / FIRST_TRUST) ** self.progress(step)
 
     def sh_degree(self, step: int) -> int:
-        return int(self.progress(step) / PROGRESS_PER_BAND)
+        return max(int(self.progress(step) / PROGRESS_PER_BAND), self.first_degree)
 
     def geometry_weight(self, step: int) -> float:
         return min(self.progress(step) / GEOMETRY_RAMP, 1.0)

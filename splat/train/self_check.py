@@ -17,6 +17,7 @@ from splat.ops.project import Gradients, project, project_backward
 from splat.ops.step import Moments, Rates, Settings, step
 from splat.ops.table import Table
 from splat.splats import Splats
+from splat.train.options import TrainOptions
 from splat.train.variants import kernels_of
 
 CAMERA = Camera(97, 61, 80, 78, 47, 32, distortion="opencv", coefficients=(-0.1, 0.02, 0.003, -0.002))
@@ -69,7 +70,7 @@ def fingerprint(result: Tensor) -> tuple[float, float]:
 def run_kernels(device: torch.device) -> dict[str, Tensor]:
     """One training step, with the gradients also taken the unfused way."""
     backend, variant = backend_for(device), Variant(distortion="opencv", accum="sum")
-    backend.prepare(kernels_of([variant], in_passes=True))
+    backend.prepare(kernels_of(TrainOptions(), [variant], in_passes=True))
     workspace, view, (splats, photo) = backend.workspace(), Views.upload([CAMERA], device), scene()
     table = Table.from_splats(splats.to(device))
 

@@ -1,155 +1,209 @@
 """One training step."""
 
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
 from splat.backend import Workspace
-from splat.backend.variant import Variant
-from splat.ops.blend import blend_backward, draw
+from splat.color import Color
+from splat.ops.blend import Planes, blend_backward, draw
 from splat.ops.cameras import raise_sampling_rates
+from splat.ops.per_photo import PhotoVectors
 from splat.ops.population import random_key
-from splat.ops.project import Gradients, Projection, project, project_backward
+from splat.ops.project import Gradients, Projection, Rows, project_backward
 from splat.ops.step import Settings, apply, step
 from splat.train.dataset import Dataset
+from splat.train.exchange import Pass
+from splat.train.exposure import Exposure
 from splat.train.free_space import FreeSpace
 from splat.train.objective import Objective, objective
 from splat.train.options import TrainOptions
 from splat.train.population import Population
+from splat.train.poses import Poses
+from splat.train.ranks import Ranks
 from splat.train.schedule import Schedule
+from splat.train.shards import rebalance
 from splat.train.strategies import STRATEGIES
-from splat.train.variants import training_variant
+from splat.train.variants import training_variant, viewing_variant
 
 MIP_FILTER = 0.2  # px², at the highest rate at which a training view samples the splat
+
+
+@dataclass
+class State:
+    """What training changes, apart from the splats. It is the same on every rank."""
+
+    schedule: Schedule
+    steps_done: int
+    turnover: Tensor  # (3,): splats that densification has added, has dropped, and has found not finite
+    grids: PhotoVectors | None
+    twists: PhotoVectors | None
 
 
 class Trainer:
     def __init__(
         self,
         workspace: Workspace,
+        ranks: Ranks,
         options: TrainOptions,
         dataset: Dataset,
         population: Population,
-        schedule: Schedule,
-        steps_done: int = 0,
+        state: State,
     ) -> None:
         assert options.max_splats is not None
-        self.workspace, self.options, self.dataset = workspace, options, dataset
-        self.population, self.schedule, self.steps_done = population, schedule, steps_done
+        self.workspace, self.ranks, self.options, self.dataset = workspace, ranks, options, dataset
+        self.population, self.state, self.schedule = population, state, state.schedule
+        self.splats = sum(ranks.each(len(population)))  # on all ranks
         self.variants = [training_variant(options, camera) for camera in dataset.cameras]
-        self._strategy = STRATEGIES[options.densify.strategy](
-            workspace, schedule, options.max_splats, options.seed
-        )
+        self.exposure = state.grids and Exposure(workspace, ranks, state.grids, len(dataset.train))
+        self._poses = state.twists and Poses(workspace, ranks, state.twists, dataset.all_views.records)
         self.free_space: FreeSpace | None = None
+        self._seed = ranks.seed(options.seed)
+        cap = ranks.share(options.max_splats)
+        self._strategy = STRATEGIES[options.densify.strategy](workspace, self.schedule, cap, self._seed)
+        self._loss: Objective | None = None
         if population.table.low_pass is None:
             self._update_low_pass()
 
-    def step(self) -> Objective:
-        """Returns the loss of the last view, which is valid until the next step."""
-        passes = self._by_lens(self.dataset.choose(self.steps_done))
+    @property
+    def steps_done(self) -> int:
+        return self.state.steps_done
+
+    def step(self) -> Objective | None:
+        """Returns the loss of the last view that this rank drew, which is valid until the next step."""
+        state, table = self.state, self.population.table
+        passes, self._loss = self.dataset.choose(state.steps_done), None
         fused = len(passes) == 1 and self.options.optimizer.fused
-        loss, visible = self._step_fused(passes[0]) if fused else self._step_in_passes(passes)
-        self._strategy.after_step(self.population.table, visible, self.steps_done)
+        visible = self._step_fused(passes[0]) if fused else self._step_in_passes(passes)
+        self._strategy.after_step(table, visible, state.steps_done)
         if self.free_space:
-            self.free_space.after_step(self.population.table, self.schedule, self.steps_done)
-        self.steps_done += 1
-        if self.steps_done % self.schedule.densify_interval == 0 and self.steps_done < self.schedule.steps:
-            self.workspace.release()  # densification needs room for a copy, and the sizes are about to change
-            self._strategy.densify(self.population, self.steps_done)
-            self._update_low_pass()
-        return loss
+            self.free_space.after_step(table, self.schedule, state.steps_done)
+        state.steps_done += 1
+        if state.steps_done % self.schedule.densify_interval == 0 and state.steps_done < self.schedule.steps:
+            self._densify()
+        return self._loss
 
-    def render(self, photo: int) -> Tensor:
-        """A photo's view of the splats, (3, H, W). The next step or render overwrites it."""
-        variant, view = self.variants[photo], self.dataset.views[photo]
-        projection = project(self.workspace, variant, self.population.table, view)
-        return draw(self.workspace, variant, projection.rows[0], view).planes.color
+    def render(self, photos: Sequence[int], depth: bool = False) -> Iterator[tuple[int, Planes]]:
+        """This rank's share of the photos, and their views over the background. Each overwrites the last."""
+        workspace, ranks, dataset = self.workspace, self.ranks, self.dataset
+        for group in dataset.by_lens(photos):
+            variant = viewing_variant(self.variants[group[0]], depth)
+            for first in range(0, len(group), ranks.count):
+                turn = group[first : first + ranks.count]
+                shared = Pass(workspace, ranks, variant, self.population.table, dataset.views_of(turn))
+                rows, own = shared.receive(0), shared.own_view(0)
+                if own is not None:
+                    view = dataset.views[turn[own]]
+                    yield (
+                        turn[own],
+                        draw(workspace, variant, rows, view, self.options.background_color).planes,
+                    )
 
-    def _backpropagate(self, photos: list[int]) -> tuple[Projection, Tensor, Objective]:
+    def _backpropagate(self, photos: list[int]) -> tuple[Projection, Tensor]:
         """From the splats to their row gradients, for photos that share a lens. Their losses add up."""
-        workspace, dataset, variant = self.workspace, self.dataset, self.variants[photos[0]]
-        degree, geometry_weight = (
-            self.schedule.sh_degree(self.steps_done),
-            self.schedule.geometry_weight(self.steps_done),
+        workspace, variant, exposure = self.workspace, self.variants[photos[0]], self.exposure
+        table, views = self.population.table, self.dataset.views_of(photos)
+        shared = Pass(workspace, self.ranks, variant, table, views, self.schedule.sh_degree(self.steps_done))
+        row_gradients = workspace.empty(
+            "row_gradients", len(shared.projection.values), variant.gradient_floats
         )
+        by_grids = exposure.new_gradients(len(photos)) if exposure else [None] * len(photos)
+        for turn in shared.turns:
+            rows, gradients = shared.receive(turn), shared.gradients_of(turn, row_gradients)
+            if (own := shared.own_view(turn)) is not None:
+                self._compare(photos[own], rows, gradients, by_grids[own])
+            shared.send_back(turn, gradients, row_gradients)
+        if exposure and isinstance(by_grids, Tensor):
+            exposure.step(photos, by_grids, self.schedule.progress(self.steps_done))
+        return shared.projection, row_gradients
 
-        projection = project(workspace, variant, self.population.table, dataset.views_of(photos), degree)
-        row_gradients = workspace.empty("row_gradients", sum(projection.row_counts), variant.gradient_floats)
-        shares = row_gradients.split_with_sizes(projection.row_counts)
-        for photo, rows, share in zip(photos, projection.rows, shares, strict=True):
-            canvas = draw(workspace, variant, rows, dataset.views[photo])
-            loss = objective(
-                workspace, canvas.planes, dataset.photos[photo], self.options.loss, geometry_weight
-            )
-            blend_backward(
-                workspace, canvas, loss.gradients, loss.error_map if variant.accumulates else None, share
-            )
-        return projection, row_gradients, loss
-
-    def _step_fused(self, photos: list[int]) -> tuple[Objective, Tensor]:
-        projection, row_gradients, loss = self._backpropagate(photos)
-        step(
-            self.workspace,
-            projection,
-            row_gradients,
-            self.population.moments,
-            self._settings(),
-            self.population.scores,
+    def _compare(self, photo: int, rows: Rows, row_gradients: Tensor, by_grid: Tensor | None) -> None:
+        """Draws a view, compares it with its photo, and fills in the gradients."""
+        workspace, variant, exposure = self.workspace, self.variants[photo], self.exposure
+        target = self.dataset.photos[photo]
+        background = self._background(photo, transparent=target.photo.alpha is not None)
+        canvas = draw(workspace, variant, rows, self.dataset.views[photo], background)
+        planes = canvas.planes
+        if exposure:
+            grid = exposure.grid(photo)
+            planes = planes._replace(color=exposure.apply(planes.color, grid))
+        geometry_weight = self.schedule.geometry_weight(self.steps_done)
+        loss = self._loss = objective(
+            workspace, planes, target, background, self.options.loss, geometry_weight
         )
-        return loss, projection.visible
+        gradients = loss.gradients
+        if exposure and by_grid is not None:
+            by_color = exposure.backward(canvas.planes.color, grid, gradients.color, by_grid)
+            gradients = gradients._replace(color=by_color)
+        error_map = loss.error_map if variant.accumulates else None
+        blend_backward(workspace, canvas, gradients, error_map, row_gradients)
 
-    def _step_in_passes(self, passes: list[list[int]]) -> tuple[Objective, Tensor]:
+    def _step_fused(self, photos: list[int]) -> Tensor:
+        population, (projection, row_gradients) = self.population, self._backpropagate(photos)
+        settings = self._settings()
+        twists = step(
+            self.workspace, projection, row_gradients, population.moments, settings, population.scores
+        )
+        self._refine_poses(photos, twists)
+        return projection.visible
+
+    def _step_in_passes(self, passes: list[list[int]]) -> Tensor:
         """One pass per lens into a table of gradients, and then the update."""
         workspace, population, settings = self.workspace, self.population, self._settings()
-        variant = self.variants[passes[0][0]]
-        gradients, sets = Gradients.zeros(workspace, variant, population.table), []
+        variant, table = self.variants[passes[0][0]], population.table
+        gradients, sets = Gradients.zeros(workspace, variant, table), []
         for index, photos in enumerate(passes):
-            projection, row_gradients, loss = self._backpropagate(photos)
-            project_backward(
-                workspace,
-                projection,
-                row_gradients,
-                gradients,
-                population.scores,
-                random_key(settings.key, index),
-            )
+            projection, row_gradients = self._backpropagate(photos)
+            key = random_key(settings.key, index)
+            twists = project_backward(workspace, projection, row_gradients, gradients, population.scores, key)
+            self._refine_poses(photos, twists)
             sets.append(projection.visible.clone())
-        visible = torch.cat(sets)
-        apply(
-            workspace,
-            variant,
-            population.table,
-            gradients,
-            visible,
-            projection.active_degree,
-            population.moments,
-            settings,
-        )
-        return loss, visible
+        visible, degree = torch.cat(sets), projection.active_degree
+        apply(workspace, variant, table, gradients, visible, degree, population.moments, settings)
+        return visible
+
+    def _refine_poses(self, photos: list[int], twists: Tensor | None) -> None:
+        if self._poses and twists is not None:
+            self._poses.step(photos, twists, self.schedule.progress(self.steps_done))
+
+    def _background(self, photo: int, transparent: bool) -> Color:
+        """Only over changing colours does a transparent pixel differ from one that has the background's."""
+        if not transparent and self.options.background != "random":
+            return self.options.background_color
+        generator = random.Random(random_key(self.options.seed, self.steps_done, photo, "background"))
+        return generator.random(), generator.random(), generator.random()
 
     def _settings(self) -> Settings:
-        options, done = self.options, self.steps_done
-        rates = self.schedule.rates(done, options.optimizer.scale_agnostic)
-        penalties = options.batch * options.loss.opacity, options.batch * options.loss.scale
+        options, schedule, done = self.options, self.schedule, self.steps_done
+        weight = (
+            schedule.batch * len(self.population) / self.splats
+        )  # the penalties are means over all shards
         return Settings(
-            rates, *penalties, self.schedule.trust_radius(done), random_key(options.seed, done, "rounding")
+            schedule.rates(done, options.optimizer.scale_agnostic),
+            weight * options.loss.opacity,
+            weight * options.loss.scale,
+            schedule.trust_radius(done),
+            random_key(self._seed, done, "rounding") if options.precision == "light" else 0,
         )
 
-    def _by_lens(self, photos: list[int]) -> list[list[int]]:
-        groups: dict[Variant, list[int]] = {}
-        for photo in photos:
-            groups.setdefault(self.variants[photo], []).append(photo)
-        return list(groups.values())
+    def _densify(self) -> None:
+        if self._strategy.is_active(self.steps_done):
+            self.workspace.release()  # densification needs room for a copy, and the sizes are about to change
+            self.state.turnover += self.ranks.sum_(self._strategy.densify(self.population, self.steps_done))
+            self.splats = rebalance(self.population, self.ranks)
+        self._update_low_pass()
 
     def _update_low_pass(self) -> None:
         if self.options.primitive != "mip":
             return
         table = self.population.table
         rates = table.core.new_zeros(table.count)
-        for photos in self._by_lens(self.dataset.train):
-            raise_sampling_rates(
-                self.workspace, self.variants[photos[0]], self.dataset.views_of(photos), table, rates
-            )
-        # A splat that no camera sees takes the widest filter of those that one does.
-        table.low_pass = (
-            MIP_FILTER / torch.maximum(rates, rates.masked_fill(rates == 0, torch.inf).amin()).square()
-        )
+        for photos in self.dataset.by_lens(self.dataset.train):
+            views = self.dataset.views_of(photos)
+            raise_sampling_rates(self.workspace, self.variants[photos[0]], views, table, rates)
+        if table.count:  # a splat that no camera sees takes the widest filter of those that one does
+            rates = torch.maximum(rates, rates.masked_fill(rates == 0, torch.inf).amin())
+        table.low_pass = MIP_FILTER / rates.square()

@@ -1,6 +1,7 @@
 """The kernels that a run's options call for."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from splat.backend import modules
 from splat.backend.variant import Axes, BinVariant, GatherVariant, Variant
@@ -21,6 +22,7 @@ def training_variant(options: TrainOptions, camera: Camera) -> Variant:
         ray_distortion=options.ray_distortion,
         accum=options.densify.accum or strategy.default_accum,
         score_kind=strategy.score_kind,
+        pose_gradient=options.refine_poses,
         linear_light=options.linear_light,
         precision=options.precision,
         scale_agnostic=options.optimizer.scale_agnostic,
@@ -28,17 +30,33 @@ def training_variant(options: TrainOptions, camera: Camera) -> Variant:
     )
 
 
-def kernels_of(variants: Iterable[Variant], in_passes: bool = False) -> list[tuple[modules.Module, Axes]]:
+def viewing_variant(variant: Variant, depth: bool) -> Variant:
+    return (
+        replace(variant, depth=True, median=False, ray_distortion="none", accum="none") if depth else variant
+    )
+
+
+def kernels_of(
+    options: TrainOptions, variants: Iterable[Variant], in_passes: bool
+) -> list[tuple[modules.Module, Axes]]:
     """What training with these variants launches, so that it can be built in one go."""
-    kernels: list[tuple[modules.Module, Axes]] = [(modules.LOSS, Axes()), (modules.POPULATION, Axes())]
+    wanted = {
+        modules.LOSS: True,
+        modules.POPULATION: True,
+        modules.MEDIAN_LOSS: options.loss.median > 0,
+        modules.SRGB: options.linear_light,
+        modules.BILATERAL: options.exposure,
+        modules.PER_PHOTO: options.exposure or options.refine_poses,
+    }
+    kernels: list[tuple[modules.Module, Axes]] = [(module, Axes()) for module in wanted if wanted[module]]
     kernels += [(modules.SORT, BinVariant(key_bytes=size)) for size in (2, 4)]
     for variant in set(variants):
         kernels += [(module, variant) for module in (modules.STEP, modules.PROJECT, modules.BLEND)]
-        kernels += [(modules.BIN, BinVariant(variant.wraps))]
+        kernels += [
+            (modules.BLEND, viewing_variant(variant, depth=True)),
+            (modules.BIN, BinVariant(variant.wraps)),
+        ]
         kernels += [(modules.GATHER, GatherVariant(size)) for size in ((4, 2, 1) if variant.light else (4,))]
         kernels += [(modules.PROJECT_BACKWARD, variant), (modules.APPLY, variant)] * in_passes
         kernels += [(modules.LENS, variant)] * (variant.primitive != "3dgs")
-        kernels += [(modules.MEDIAN_LOSS, Axes())] * variant.median + [
-            (modules.SRGB, Axes())
-        ] * variant.linear_light
     return kernels

@@ -43,7 +43,7 @@ def open_model(path: str | Path) -> Model:
     checkpoint = load_checkpoint(path)
     options = checkpoint.options
     return Model(
-        checkpoint.population.table,
+        checkpoint.table,
         options.primitive,
         options.linear_light,
         checkpoint.frame,

@@ -88,12 +88,12 @@ def fill_the_gpu():
 
 @pytest.mark.parametrize("failure", [allocate_too_much, fill_the_gpu, lambda: bytearray(2**60)])
 def test_running_out_of_memory_says_what_to_lower(splat, monkeypatch, failure):
-    monkeypatch.setattr(train_command, "train", lambda **_: failure())
+    monkeypatch.setattr(train_command, "run_training", lambda *_, **__: failure())
     assert "out of memory; lower max_splats" in splat("train", status=2).err
 
 
 def test_a_bug_keeps_its_traceback(splat, monkeypatch):
-    monkeypatch.setattr(train_command, "train", lambda **_: torch.zeros(2) + torch.zeros(3))
+    monkeypatch.setattr(train_command, "run_training", lambda *_, **__: torch.zeros(2) + torch.zeros(3))
     with pytest.raises(RuntimeError):
         splat("train")
 

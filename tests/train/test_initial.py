@@ -4,6 +4,7 @@ import torch
 from splat.camera import Camera
 from splat.train.initial import Initialiser
 from splat.train.options import TrainOptions
+from splat.train.ranks import Ranks
 from splat.train.spacing import hash_knn_spacing, knn_spacing
 
 STEP = 0.02
@@ -47,7 +48,7 @@ def test_points_beyond_the_grid_still_get_finite_spacings(backend):
 def initial(backend, points, **keys):
     options = TrainOptions().updated({"max_splats": 10**6, **keys})
     colors = torch.full((len(points), 3), 51, dtype=torch.uint8)
-    population = Initialiser(backend.workspace(), options, []).population(
+    population = Initialiser(backend.workspace(), Ranks(backend.device), options, []).population(
         points, colors, [Camera(8, 8, 8, 8, 4, 4)]
     )
     return population.table.to_splats().to("cpu")

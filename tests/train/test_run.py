@@ -3,6 +3,7 @@ import os
 import signal
 from dataclasses import replace
 
+import imageio.v3 as imageio
 import pytest
 import torch
 import yaml
@@ -72,15 +73,29 @@ def test_mips_filter_is_baked_into_the_ply(small_folder, tmp_path):
     )
 
 
-def test_tensorboard_follows_the_run(run):
+def test_tensorboard_follows_the_run(run, small_folder):
     log, metrics = events(run), json.loads((run / "metrics.json").read_text())
     assert log.Scalars("held_out/psnr")[-1].value == pytest.approx(metrics["psnr"])
     assert log.Scalars("held_out/ssim")[-1].value == pytest.approx(metrics["ssim"])
     assert log.Scalars("splats/count")[-1].value == 1500
+    first_count = log.Scalars("splats/count")[0].value
     total, l1, ssim = (log.Scalars(f"loss/{name}")[-1] for name in ("total", "l1", "ssim"))
     assert (total.step, total.value) == (90, pytest.approx(0.8 * l1.value + 0.2 * ssim.value))
     assert min(log.Scalars(f"speed/{name}")[-1].value for name in ("step_ms", "peak_memory_mib")) > 0
-    assert log.Images("held_out/render_and_photo")[-1].width == 2 * 53
+    assert (
+        log.Scalars("splats/added")[-1].value - log.Scalars("splats/dropped")[-1].value == 1500 - first_count
+    )
+    opacity, splats = (
+        log.Histograms("splats/opacity")[-1].histogram_value,
+        reference.read_ply(run / "splats.ply"),
+    )
+    assert (opacity.num, sum(opacity.bucket)) == (1500, 1500)
+    assert opacity.sum == pytest.approx(splats.opacity_logits.sigmoid().sum().item(), rel=1e-4)
+    assert "    max_splats: 1500" in log.Tensors("config")[0].tensor_proto.string_val[0].decode()
+
+    sheet = imageio.imread(log.Images("held_out/render_photo_error_depth")[-1].encoded_image_string) / 255
+    photo = imageio.imread(small_folder / "images/000.png") / 255
+    assert sheet.shape == (2 * 40, 2 * 53, 3) and abs(sheet[:40, 53:] - photo).mean() < 0.03
 
 
 def test_automatic_values_are_stored(run):
@@ -128,7 +143,7 @@ def test_light_precision_resumes_bit_for_bit_and_exports_what_it_scored(
     stop_at(monkeypatch, 37, lambda: os.kill(os.getpid(), signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
         train(output=tmp_path / "broken", **keys)
-    assert sum(tensor.nbytes for tensor in load_checkpoint(whole.output).population.tensors()) <= 330 * 1500
+    assert sum(tensor.nbytes for tensor in load_checkpoint(whole.output).shards[0].tensors()) <= 330 * 1500
     assert torch.equal(train(resume=tmp_path / "broken").splats.sh, whole.splats.sh)
 
 
@@ -188,10 +203,11 @@ def test_without_held_out_photos_there_is_no_score(small_scene, tmp_path):
     assert (metrics["psnr"], metrics["test_images"]) == (None, 0)
 
 
-def test_photos_beyond_the_cache_are_still_right(small_scene):
-    store = PhotoStore(small_scene.views, torch.device("cpu"), host_bytes=3 * 4 * 53 * 40)
+def test_photos_beyond_the_cache_are_still_right(small_scene, monkeypatch):
+    monkeypatch.setattr("splat.train.photos.HOST_BYTES", 3 * 4 * 53 * 40)
+    store = PhotoStore(small_scene.views, torch.device("cpu"))
     store.prefetch([2, 5, 9])
     assert not store.holds_all
     for index in (0, 5, 5, 15, 9, 2):
-        assert torch.equal(store[index].pixels, small_scene.views[index].load().pixels)
+        assert torch.equal(store[index].photo.pixels, small_scene.views[index].load().pixels)
     store.close()

@@ -14,13 +14,16 @@ def test_schedules_scale_with_the_steps():
 
 
 def test_more_steps_stretch_the_rest_without_a_jump():
-    stretched = Schedule(100).stretched(40, 340)
+    stretched = Schedule(100).resumed(40, 340, 1)
     assert [stretched.progress(step) for step in (40, 190, 340)] == pytest.approx([0.4, 0.7, 1])
-    assert stretched.stretched(200, 340) == stretched
+    assert stretched.resumed(200, 340, 1) == stretched
 
 
 def test_long_runs_slow_down_and_batches_speed_up():
     short = Schedule.planned(1500, batch=1).rates(0)
     assert Schedule.planned(300, batch=1).rates(0) == short
     assert Schedule.planned(6000, batch=1).rates(0).mean == pytest.approx(short.mean / 2)
-    assert Schedule.planned(1500, batch=4).rates(0).sh == pytest.approx(short.sh * 2)
+    assert Schedule.planned(375, batch=4).rates(0).sh == pytest.approx(short.sh * 2)
+    assert Schedule.planned(1500, batch=1).resumed(9, 1500, batch=4).rates(0).sh == pytest.approx(
+        short.sh * 2
+    )

@@ -53,9 +53,7 @@ def test_batches_of_mixed_sizes_and_lenses_train(backend, mixed_scene, precision
     keys = {"device": str(backend.device), "batch": 3, "steps": 16, "precision": precision}
     trainer = trainer_for(few_points(mixed_scene), **keys)
     before = evaluate(trainer, trainer.dataset.train).psnr
-    lenses_per_step = {
-        len({trainer.variants[photo] for photo in trainer.dataset.choose(step)}) for step in range(16)
-    }
+    lenses_per_step = {len(trainer.dataset.choose(step)) for step in range(16)}
     assert lenses_per_step == {1, 2}  # so both the fused step and the passes run
     for _ in range(16):
         trainer.step()
@@ -84,7 +82,11 @@ class HostReads(TorchFunctionMode):
         return function(*args, **kwargs)
 
 
-@pytest.mark.parametrize("keys", [{}, {"primitive": "mip", "densify": "mcmc"}], ids=["error", "mcmc"])
+@pytest.mark.parametrize(
+    "keys",
+    [{}, {"primitive": "mip", "densify": "mcmc"}, {"exposure": True, "refine_poses": True}],
+    ids=["error", "mcmc", "per photo"],
+)
 def test_a_step_synchronises_once_even_when_it_densifies(backend, small_scene, keys):
     trainer = trainer_for(few_points(small_scene), device=str(backend.device), **keys)
     for _ in range(trainer.schedule.densify_interval):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import torch
 from torch import Tensor
 
 from splat.backend import Workspace
@@ -20,17 +21,32 @@ class Strategy:
 
     score_kind: ClassVar[str] = "none"  # what the step kernel should record for it
     default_accum: ClassVar[str] = "none"
+    ends: ClassVar[float] = -1.0  # the progress after which it does not densify
 
     workspace: Workspace
     schedule: Schedule
-    max_splats: int
+    max_splats: int  # of this shard
     seed: int
 
     def after_step(self, table: Table, visible: Tensor, step: int) -> None:
         """Called after every step. `visible` has a bit for each of its views and each splat."""
 
-    def densify(self, population: Population, step: int) -> None:
-        """Called every `schedule.densify_interval` steps."""
+    def is_active(self, step: int) -> bool:
+        return self.schedule.progress(step) <= self.ends
+
+    def densify(self, population: Population, step: int) -> Tensor:
+        """Called every `schedule.densify_interval` steps while active.
+
+        Returns how many splats it added, how many it dropped, and how many of those were not finite.
+        """
+        (alive, finite), before = population.alive_and_finite(), len(population)
+        if before:
+            self._resample(population, alive, finite, step)
+        dropped = before - alive.sum()
+        return torch.stack([len(population) - before + dropped, dropped, before - finite.sum()])
+
+    def _resample(self, population: Population, alive: Tensor, finite: Tensor, step: int) -> None:
+        raise NotImplementedError
 
     def _uniform(self, step: int, purpose: str, count: int) -> Tensor:
         return draw_uniform(self.workspace, random_key(self.seed, step, purpose), count)

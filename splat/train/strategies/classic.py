@@ -3,12 +3,13 @@
 import math
 
 import torch
+from torch import Tensor
 
 from splat.ops.table import BUNDLE, LOG_SCALE, OPACITY_LOGIT
 from splat.train.population import Families, Population
 from splat.train.strategies.base import Strategy
 
-ENDS, RESET_EVERY = 0.5, 0.1  # of the run
+RESET_EVERY = 0.1  # of the run
 MIN_RESET_STEPS = 500  # opacity needs a few hundred steps to recover, however short the run is
 GRADIENT_THRESHOLD = 2e-4  # of the mean screen gradient, in units of half the image
 SMALL = 0.01  # in camera radii; splats up to this scale are cloned, and larger ones split
@@ -19,11 +20,9 @@ class Classic(Strategy):
     """The one strategy whose count depends on the data, so its densification reads that from the device."""
 
     score_kind = "gradient"
+    ends = 0.5
 
-    def densify(self, population: Population, step: int) -> None:
-        if self.schedule.progress(step) > ENDS:
-            return
-        alive, finite = population.alive_and_finite()
+    def _resample(self, population: Population, alive: Tensor, finite: Tensor, step: int) -> None:
         scores = torch.where(alive, population.mean_scores(), finite.float() - 2)
         ranking = scores.argsort(descending=True, stable=True)
         living, parents = torch.stack([alive.sum(), (scores > GRADIENT_THRESHOLD).sum()]).tolist()
@@ -34,7 +33,7 @@ class Classic(Strategy):
         reset_interval = interval * math.ceil(
             max(RESET_EVERY * self.schedule.steps, MIN_RESET_STEPS) / interval
         )
-        if step % reset_interval == 0 and self.schedule.progress(step + interval) <= ENDS:
+        if step % reset_interval == 0 and self.is_active(step + interval):
             population.table.core[:, OPACITY_LOGIT].clamp_(max=math.log(RESET_OPACITY / (1 - RESET_OPACITY)))
             population.moments.core_first[:, OPACITY_LOGIT] = population.moments.core_second[
                 :, OPACITY_LOGIT

@@ -3,12 +3,12 @@
 import math
 
 import torch
+from torch import Tensor
 
 from splat.ops.table import LOG_SCALE, OPACITY_LOGIT
 from splat.train.population import Families, Population
 from splat.train.strategies.base import Strategy
 
-ENDS = 0.8  # of the run; between the end of growth and here, dead splats are still replaced
 SPREAD = 0.75  # the children's offsets, in the parent's longest standard deviation
 LONG_SCALE, OTHER_SCALE, OPACITY = 0.5, 0.85, 0.6  # of the parent's
 
@@ -16,12 +16,10 @@ LONG_SCALE, OTHER_SCALE, OPACITY = 0.5, 0.85, 0.6  # of the parent's
 class ErrorDriven(Strategy):
     score_kind = "error"
     default_accum = "sum"
+    ends = 0.8  # between the end of growth and here, dead splats are still replaced
 
-    def densify(self, population: Population, step: int) -> None:
-        if self.schedule.progress(step) > ENDS:
-            return
+    def _resample(self, population: Population, alive: Tensor, finite: Tensor, step: int) -> None:
         # Ranking by score / Exp(1) draws without replacement in proportion to the score.
-        alive, finite = population.alive_and_finite()
         priority = population.mean_scores() / -self._uniform(step, "parents", len(population)).log().clamp(
             max=-1e-8
         )

@@ -8,20 +8,19 @@ from splat.ops.table import LOG_SCALE, OPACITY_LOGIT, Table
 from splat.train.population import DEAD_OPACITY, Families, Population
 from splat.train.strategies.base import Strategy
 
-ENDS = 0.83  # of the run
 NOISE = 5e5  # times the means' rate
 MAX_FAMILY = 32  # larger families share opacity as if they had this size
 
 
 class Mcmc(Strategy):
+    ends = 0.83
+
     def after_step(self, table: Table, visible: Tensor, step: int) -> None:
         strength = NOISE * self.schedule.rates(step).mean
         perturb(self.workspace, table, visible, strength, random_key(self.seed, step, "noise"))
 
-    def densify(self, population: Population, step: int) -> None:
-        if self.schedule.progress(step) > ENDS:
-            return
-        (alive, finite), count = population.alive_and_finite(), self._next_count(len(population), step)
+    def _resample(self, population: Population, alive: Tensor, finite: Tensor, step: int) -> None:
+        count = self._next_count(len(population), step)
         weights = torch.where(alive, population.opacities(), 1e-30 * finite).double().cumsum(0)
         draws = self._uniform(step, "parents", count).double() * weights[-1]
         sources = torch.searchsorted(weights, draws).clamp(max=len(population) - 1)

@@ -1,0 +1,46 @@
+"""The scene that a run's options name."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from splat.demo import demo_folder
+from splat.errors import UserError
+from splat.io.scene import Capture, open_capture
+from splat.scene import Scene
+from splat.train.options import TrainOptions
+from splat.train.presets import preset_downscale
+
+_LOADING_KEYS = ("camera", "distortion", "model", "masks", "mask_mode", "invert_masks")
+
+
+def scene_of(options: TrainOptions) -> Scene:
+    return _capture(options).scene(options.downscale or 1)
+
+
+def _capture(options: TrainOptions) -> Capture:
+    return open_capture(
+        options.data or demo_folder(), **{key: getattr(options, key) for key in _LOADING_KEYS}
+    )
+
+
+def original_scene(options: TrainOptions) -> Scene:
+    return scene_of(replace(options, downscale=1, camera="auto", distortion="auto", masks="none"))
+
+
+def with_scene(options: TrainOptions, given: Scene | None) -> tuple[TrainOptions, Scene]:
+    """Loads the scene unless it is given, and fills in `downscale`."""
+    if given is not None:
+        changed = [
+            key for key in ("data", *_LOADING_KEYS) if getattr(options, key) != getattr(TrainOptions, key)
+        ]
+        if changed := changed + ["downscale"] * ((options.downscale or 1) != 1):
+            raise UserError(f"a loaded scene trains as it is; give {changed[0]} to load_scene")
+        return replace(options, downscale=1.0), given
+
+    capture = _capture(options)
+    downscale = options.downscale or float(preset_downscale(options.preset, capture.scene(1)))
+    # Absolute paths let the run resume from any folder.
+    paths = {"data": options.data, "model": options.model, "init.splats": options.init.splats}
+    paths["masks"] = None if options.masks in ("auto", "none") else options.masks
+    found = {key: Path(path).absolute() for key, path in paths.items() if path and Path(path).exists()}
+    return options.updated({**found, "downscale": downscale}), capture.scene(downscale)
