@@ -4,8 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from importlib import import_module, metadata
-from importlib.util import find_spec
+from importlib import metadata
 from typing import Any
 
 import torch
@@ -13,7 +12,12 @@ import yaml
 
 from splat.backend import choose_device
 from splat.cli.command import DEVICES, Command, Job
+from splat.cli.export import EXPORT
 from splat.cli.jobs import make_jobs
+from splat.cli.prepare import PREPARE
+from splat.cli.render import RENDER
+from splat.cli.train import TRAIN
+from splat.cli.view import VIEW
 from splat.errors import UserError
 from splat.train.memory import prefer_huge_pages
 from splat.train.options import Section
@@ -41,8 +45,7 @@ DOCTOR = Command(
     meanings={"device": DEVICES},
     examples=("", "device=cpu"),
 )
-_NAMES = [name for name in ("train", "render", "export", "view", "prepare") if find_spec(f"splat.cli.{name}")]
-_ALL: list[Command[Any]] = [*(getattr(import_module(f"splat.cli.{n}"), n.upper()) for n in _NAMES), DOCTOR]
+_ALL: list[Command[Any]] = [PREPARE, TRAIN, VIEW, RENDER, EXPORT, DOCTOR]
 COMMANDS = {command.name: command for command in _ALL}
 
 

@@ -37,6 +37,8 @@ def parse(command: Command[Any], words: Sequence[str], multirun: bool) -> list[S
             values = [literal_path(part) for part in (text.split(",") if sweeps else [text])]
         else:
             values = _values(key, text)
+            if isinstance(getattr(command.schema(), key, None), str) and {str} != set(map(type, values)):
+                values = text.split(",")  # text that looks like a number, such as the colour 000000
         if len(values) > 1 and not multirun:
             raise UserError(f"{key}={text} has several values; give one, or add --multirun to run each")
         settings[key] = Setting(key, values)

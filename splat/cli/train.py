@@ -1,6 +1,7 @@
 """`splat train`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,11 @@ from splat.cli.command import DEVICES, Command, Job
 from splat.errors import UserError
 from splat.train.folder import check_output, resolve_options
 from splat.train.options import TrainOptions
+from splat.train.ranks import Ranks
 from splat.train.run import run_training
+from splat.train.setup import Setup
+from splat.view.live import TrainingViewer
+from splat.view.model import Model
 
 
 def _keys(job: Job[TrainOptions]) -> dict[str, Any]:
@@ -22,13 +27,31 @@ def _check(job: Job[TrainOptions]) -> None:
     options.check()
     choose_device(options.device)
     check_output(options)
+    if options.view and Ranks.join(options.device).count > 1:
+        raise UserError("view=true needs all splats in one process; run `splat view checkpoint=RUN` instead")
     if options.data is not None and not Path(options.data).exists():
         raise UserError(f"data={options.data} does not exist; give a scene folder")
 
 
 def _run(job: Job[TrainOptions]) -> int:
-    run_training(_keys(job))
+    if not job.options.view:
+        run_training(_keys(job))
+        return 0
+    with TrainingViewer() as viewer:
+        run_training(_keys(job), watch=partial(_show, viewer))
     return 0
+
+
+def _show(viewer: TrainingViewer, setup: Setup, run: Path) -> None:
+    trainer = setup.trainer
+
+    def model() -> Model:
+        options = replace(trainer.options, output=str(run))
+        look = options.primitive, options.linear_light, setup.frame, options.background_color
+        cameras = trainer.dataset.named_cameras(refined=False)
+        return Model(trainer.population.table, *look, cameras, options=options)
+
+    viewer.after_step(model, trainer.steps_done, trainer.schedule.steps)
 
 
 TRAIN = Command(

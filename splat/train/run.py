@@ -29,6 +29,8 @@ EVALUATIONS = 6  # per run
 POLL_STEPS = 10  # several ranks agree this often on whether to pause
 MIN_FINITE = 0.5  # of the splats; below it a run has diverged
 
+Watcher = Callable[[Setup, Path], None]  # called after every step, with the run folder
+
 
 @dataclass(frozen=True, eq=False)
 class TrainResult:
@@ -47,13 +49,14 @@ def train(scene: Scene | None = None, /, **keys: Any) -> TrainResult:
     A section is a dict, as in `loss={"ssim": 0.3}`. A `Scene` may stand in for `data`. Ctrl-C and SIGTERM
     save a checkpoint and raise KeyboardInterrupt. Under torchrun, every rank must make the call.
     """
+    if keys.get("view"):
+        raise UserError("view=true is for the command line; run `splat view checkpoint=RUN` beside this run")
     return run_training(keys, scene)
 
 
 def run_training(
-    keys: Mapping[str, Any], scene: Scene | None = None, watch: Callable[[Setup], None] | None = None
+    keys: Mapping[str, Any], scene: Scene | None = None, watch: Watcher | None = None
 ) -> TrainResult:
-    """`watch` is called after every step."""
     options, checkpoint = resolve_options(keys)
     check_output(options)
     setup = set_up(options, scene, checkpoint)
@@ -65,7 +68,7 @@ def run_training(
 
 
 class _Run:
-    def __init__(self, setup: Setup, folder: Path, watch: Callable[[Setup], None] | None) -> None:
+    def __init__(self, setup: Setup, folder: Path, watch: Watcher | None) -> None:
         self.setup, self.trainer, self.ranks, self.folder = setup, setup.trainer, setup.trainer.ranks, folder
         self.watch, self.train_seconds = watch, setup.train_seconds
         self.monitor: Monitor | None = None
@@ -111,7 +114,7 @@ class _Run:
             if monitor and loss:
                 monitor.after_step(loss)
             if self.watch:
-                self.watch(self.setup)
+                self.watch(self.setup, self.folder)
             due = stop.is_set() or time.perf_counter() - origin >= until_seconds
             if trainer.steps_done % poll == 0 and ranks.any(due):
                 break
