@@ -28,7 +28,7 @@ def fly_through(keyframes: Sequence[Camera], frames: int, closed: bool = False) 
 def retimed(cameras: Sequence[Camera], frames: int, closed: bool) -> list[Camera]:
     """The same move in another number of frames, with its pauses and changes of speed."""
     track = track_of([*cameras, cameras[0]] if closed else cameras)
-    return cameras_of(_sampled(track, np.arange(len(track), dtype=float), frames, closed), cameras[0])
+    return cameras_of(resampled(track, frames, closed), cameras[0])
 
 
 def track_of(cameras: Sequence[Camera]) -> Floats:
@@ -58,7 +58,7 @@ def distances_along(track: Floats) -> Floats:
 
 def evenly(track: Floats, count: int, closed: bool = False) -> Floats:
     """`count` rows at equal distances. A closed track ends where it began, and that row is not repeated."""
-    return _sampled(track, distances_along(track), count, closed)
+    return resampled(track, count, closed, distances_along(track))
 
 
 def curve_through(track: Floats, closed: bool = False) -> Floats:
@@ -81,6 +81,8 @@ def curve_through(track: Floats, closed: bool = False) -> Floats:
     return np.concatenate([*samples.swapaxes(0, 1), track[-1:]])
 
 
-def _sampled(track: Floats, knots: Floats, count: int, closed: bool) -> Floats:
-    places = np.linspace(0, knots[-1], count, endpoint=not closed)
-    return np.stack([np.interp(places, knots, column) for column in track.T], 1)
+def resampled(track: Floats, count: int, closed: bool = False, times: Floats | None = None) -> Floats:
+    """`count` rows at equal intervals of `times`, which by default count the rows."""
+    times = np.arange(len(track), dtype=np.float64) if times is None else times
+    wanted = np.linspace(0, times[-1], count, endpoint=not closed)
+    return np.stack([np.interp(wanted, times, column) for column in track.T], 1)

@@ -8,7 +8,16 @@ from numpy.typing import NDArray
 from splat.camera import Camera
 from splat.lens import Floats
 from splat.view.poses import Compass, Poses, level_lens, looking
-from splat.view.spline import CENTER, ROTATION, cameras_of, curve_through, distances_along, evenly, track_of
+from splat.view.spline import (
+    CENTER,
+    ROTATION,
+    cameras_of,
+    curve_through,
+    distances_along,
+    evenly,
+    resampled,
+    track_of,
+)
 
 _MAX_STOPS = 1000  # a video has many more photos, but nothing new between them
 _DETOUR = 1.5  # the photos' own order is kept unless it is this much longer than the shortest
@@ -24,9 +33,12 @@ def tour(cameras: Sequence[Camera], up: Floats, frames: int | None, fps: float) 
     stops = [looking(lens, *pose, up) for pose in zip(poses.centers, forwards, strict=True)]
     stops = stops[:: -(-len(stops) // _MAX_STOPS)]
     track = track_of([stops[index] for index in _order(track_of(stops))])
-    track = _smoothed(curve_through(track), np.diff(distances_along(track)))
+    steps = np.diff(distances_along(track))
+    blur = min(_BLUR, 3 * np.median(steps)) if len(steps) else 0  # three photos at most, to keep to them
+    # The first pass takes out the shake. The second evens the speed, and slows only for hairpin turns.
+    track = _smoothed(_smoothed(curve_through(track), blur), blur / 2)
     frames = frames or max(1, round(fps * np.clip(distances_along(track)[-1], *_SECONDS)))
-    return cameras_of(evenly(track, frames), lens)
+    return cameras_of(resampled(track, frames), lens)
 
 
 def _order(track: Floats) -> NDArray[np.int64]:
@@ -64,12 +76,12 @@ def _untangled(order: NDArray[np.int64], apart: Floats) -> NDArray[np.int64]:
     return order[1:-1]
 
 
-def _smoothed(curve: Floats, steps: Floats) -> Floats:
-    """Blurred along its length, over three photos at most so that it keeps to them. Its ends stay."""
+def _smoothed(curve: Floats, blur: float) -> Floats:
+    """Sampled evenly, then blurred along its length. Its ends stay."""
     length = distances_along(curve)[-1]
     if length < 1e-6:
         return curve
-    blur = np.clip(3 * np.median(steps), 1e-4 * length, max(_BLUR, 1e-4 * length))
+    blur = max(blur, 1e-4 * length)
     reach = 3 * _SAMPLES_PER_BLUR
     samples = evenly(curve, 2 + int(_SAMPLES_PER_BLUR * length / blur))
     padded = np.pad(samples, ((reach, reach), (0, 0)), "reflect", reflect_type="odd")

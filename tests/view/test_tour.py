@@ -40,6 +40,12 @@ def test_photos_in_path_order_keep_it_even_where_it_is_not_the_shortest():
     assert azimuths.max() > 175 and azimuths[[0, -1]] == pytest.approx((0, 155))
 
 
+def test_it_slows_for_a_hairpin_turn():
+    centers = unmoved(tour(arc([*range(0, 200, 10), 175, 155], shake=0), UP, None, 30))[0]
+    steps = np.linalg.norm(np.diff(centers, axis=0), axis=1)
+    assert np.linalg.norm(np.diff(centers, 2, axis=0), axis=1).max() < 0.3 * np.median(steps)
+
+
 def test_a_longer_way_takes_longer_at_any_frame_rate():
     short, long, fast = (
         len(tour(arc(range(0, end, 10)), UP, None, fps)) for end, fps in ((170, 30), (330, 30), (330, 60))
