@@ -39,7 +39,7 @@ def pair_photos(model: Model, roots: list[Path], notes: list[str]) -> tuple[Path
     if folder != model.photos and folder.name.lower() != "images":
         notes.append(f"Using the photos in {folder}")
 
-    pairs, skipped = [], defaultdict(list)
+    pairs, skipped, told = [], defaultdict(list), {""}
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         for shot, result in zip(
             shots, pool.map(_inspect, shots, [paths.get(s.name) for s in shots]), strict=True
@@ -47,7 +47,9 @@ def pair_photos(model: Model, roots: list[Path], notes: list[str]) -> tuple[Path
             if isinstance(result, PhotoFile):
                 pairs.append(Pair(shot, result))
             else:
-                skipped[result.reason].append(shot.name + (result.cause and f" ({result.cause})"))
+                cause = "" if result.cause in told else f" ({result.cause})"
+                skipped[result.reason].append(shot.name + cause)
+                told.add(result.cause)
     reasons = [f"{len(names)} of {len(shots)} photos {why}: {_some(names)}" for why, names in skipped.items()]
     if not pairs:
         raise UserError(f"{model.path} has no usable photo. {'. '.join(reasons)}")

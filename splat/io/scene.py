@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from splat.camera import Camera
 from splat.errors import UserError
 from splat.io import advice
 from splat.io.convert import Conversion, check_request, convert
@@ -78,7 +77,7 @@ class Capture:
         _check_downscale(downscale)
         views = []
         for (shot, file), resampler in zip(self.pairs, self._resamplers(downscale), strict=True):
-            posed: Camera = replace(resampler.camera, world_to_camera=torch.from_numpy(shot.world_to_camera))
+            posed = replace(resampler.camera, world_to_camera=torch.from_numpy(shot.world_to_camera))
             mask = self.masks.get(shot.name)
             views.append(View(shot.name, posed, partial(resampler.load, file, mask), mask is not None))
         notes = (*self.notes, *advice.about_views(views, self.points.positions))

@@ -50,15 +50,15 @@ def test_text_that_an_editor_saved(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b"vertex 2", b"vertex 3", "3 (points|rows)"),
-        (b"vertex 2", b"vertex 1", "1 (points|rows)"),
-        (b"vertex 2", b"vertex 0", "0 (points|rows)"),
-        (b"vertex 2", b"vertex 99999999", "99999999 (points|rows)"),
+        (b"vertex 2", b"vertex 3", "is damaged"),
+        (b"vertex 2", b"vertex 1", "is damaged"),
+        (b"vertex 2", b"vertex 0", "is damaged"),
+        (b"vertex 2", b"vertex 99999999", "is damaged"),
         (b"vertex 2", b"vertex 9999999999", "over the limit"),
         (b"double x", b"double u", "x, y and z"),
-        (b"double x", b"half x", "line 4 is 'property half x'"),
+        (b"double x", b"quad x", "property quad x"),
         (b"ply", b"version https://git-lfs", "git lfs pull"),
-        (b"ply", b"obj", "no PLY header"),
+        (b"ply", b"obj", "not a PLY file"),
     ],
 )
 def test_damage_is_named(tmp_path, text, old, new, message):

@@ -194,6 +194,7 @@ def frame_with(**changes):
         ({"fl_x": None, "fl_y": None}, "frame 1 has no focal length"),
         ({"fl_x": None, "camera_angle_x": 60}, "camera_angle_x is 60.0, not a field of view in radians"),
         ({"fl_x": "40,5"}, 'fl_x is "40,5", not a number'),
+        ({"cx": None}, "only one of cx and cy"),
         ({"fl_x": -40}, "positive focal lengths"),
         ({"camera_model": "ORTHOPHOTO"}, "ORTHOPHOTO.*not one of SIMPLE_PINHOLE"),
         ({"b1": 0.5}, "no OPENCV lens has all of b1"),

@@ -68,6 +68,8 @@ def read_intrinsics(frame: Fields, top: Fields, photo_size: Callable[[], tuple[i
             f"{frame.place} has no focal length; give fl_x or camera_angle_x, there or at the top"
         )
     given = (fx, fy, _number(scopes, "cx"), _number(scopes, "cy"))
+    if (given[2] is None) != (given[3] is None):
+        raise UserError(f"{frame.place} has only one of cx and cy; give both, or neither for the centre")
     defaults = (either, either, width / 2, height / 2)
     numbers = tuple(
         default if value is None else value for value, default in zip(given, defaults, strict=True)

@@ -28,7 +28,8 @@ class Fields:
             # Whole numbers as floats cannot be too long to convert.
             return cls(json.loads(text, parse_int=float), str(path))
         except json.JSONDecodeError as error:
-            cause = error.msg.removesuffix(" at") if text[error.pos :].strip() else "it ends too soon"
+            found = text[error.pos : error.pos + 20].strip()
+            cause = f"{error.msg.removesuffix(' at')} at {found!r}" if found else "it ends too soon"
             raise UserError(
                 f"{path}, line {error.lineno}, column {error.colno}, is not valid JSON ({cause}); "
                 "mend it, or export it again"
@@ -75,7 +76,7 @@ class Fields:
     def wrong(self, key: str, expected: str) -> UserError:
         if key not in self:
             return UserError(f"{self.place} lacks {key}")
-        shown = json.dumps(self._values[key])
+        shown = json.dumps(self._values[key], ensure_ascii=False).encode(errors="replace").decode()
         return UserError(f"{self.place}: {key} is {shown[:60]}{'…' * (len(shown) > 60)}, not {expected}")
 
     def _number(self, value: object, key: str, expected: str) -> float:
