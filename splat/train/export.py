@@ -61,5 +61,7 @@ def export_cameras(dataset: Dataset, original: Scene, frame: Frame, folder: Path
         for view in original.views
         if view.name in refined
     }
-    write_model(folder, cameras, original.points, original.colors)
-    return [f"The refined cameras are in {folder}."]
+    return [
+        f"The refined cameras are in {folder}.",
+        *write_model(folder, cameras, original.points, original.colors),
+    ]

@@ -44,5 +44,10 @@ def report(
         f"{available / 2**30:.1f} GiB free{' to each rank' * (ranks.count > 1)}; "
         f"a splat holds {needs.state_per_splat} bytes",
     }
-    labelled = [*lines.items(), *(("Note", note) for note in notes)]
+    labelled = [*lines.items(), *map(_labelled, notes)]
     return "\n".join(f"{label:8}{text}" for label, text in labelled if text)
+
+
+def _labelled(note: str) -> tuple[str, str]:
+    text = note.removeprefix("Warning: ")
+    return "Note" if text == note else "Warning", text[0].upper() + text[1:]

@@ -110,7 +110,12 @@ class _Run:
         if monitor:
             monitor.restart_clock()
         while trainer.steps_done < until_step:
-            loss = trainer.step()
+            try:
+                loss = trainer.step()
+            except UserError:  # a photo that cannot be decoded, or a view too large; the splats are untouched
+                if ranks.count == 1:
+                    self._save()
+                raise
             if monitor and loss:
                 monitor.after_step(loss)
             if self.watch:

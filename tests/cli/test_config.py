@@ -8,7 +8,7 @@ import yaml
 
 from splat.cli import jobs
 from splat.cli.command import leaves
-from splat.cli.render import RENDER
+from splat.cli.main import COMMANDS
 from splat.cli.train import TRAIN
 from splat.train.options import TrainOptions
 
@@ -119,8 +119,18 @@ def test_a_mistake_gets_one_line_with_the_cure(splat, tmp_path, line, cure):
     assert not printed.out and not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("command", "page"), [(TRAIN, "configuration.md"), (RENDER, "rendering.md")])
+@pytest.mark.parametrize(
+    ("command", "page"),
+    [
+        ("train", "configuration.md"),
+        ("render", "rendering.md"),
+        ("export", "export.md"),
+        ("view", "viewer.md"),
+        ("prepare", "capturing.md"),
+    ],
+)
 def test_help_and_docs_explain_every_key(splat, command, page):
+    command = COMMANDS[command]
     keys = [key for key, _, _ in leaves(command.schema())]
     assert set(command.meanings) == set(keys)
     printed, docs = splat(command.name, "--help").out, (DOCS / page).read_text(encoding="utf-8")
@@ -130,6 +140,18 @@ def test_help_and_docs_explain_every_key(splat, command, page):
 
 
 def test_the_top_level_lists_commands_and_has_a_version(splat):
-    assert re.findall(r"\n  (\w+) ", splat().out) == ["train", "render", "doctor"]
+    assert re.findall(r"\n  (\w+) ", splat().out) == [
+        "prepare",
+        "train",
+        "view",
+        "render",
+        "export",
+        "doctor",
+    ]
     assert re.fullmatch(r"splatlens \d+\.\d+\.\d+\n", splat("--version").out)
     assert "train" in splat("trian", status=2).err
+
+
+@pytest.mark.parametrize("color", ["000000", "1e5000", "001100", "87CEEB", "#102030"])
+def test_a_colour_that_looks_like_a_number_stays_as_written(splat, color):
+    assert yaml.safe_load(splat("train", f"background={color}", "--cfg", "job").out)["background"] == color

@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from splat import load_scene, rasterize, train
 from splat.errors import UserError
+from splat.train import photos
 from splat.train.checkpoint import checkpoints_of, load_checkpoint
 from splat.train.photos import PhotoStore
 from splat.train.trainer import Trainer
@@ -204,7 +205,7 @@ def test_without_held_out_photos_there_is_no_score(small_scene, tmp_path):
 
 
 def test_photos_beyond_the_cache_are_still_right(small_scene, monkeypatch):
-    monkeypatch.setattr("splat.train.photos.HOST_BYTES", 3 * 4 * 53 * 40)
+    monkeypatch.setattr(photos, "HOST_BYTES", 3 * 4 * 53 * 40)
     store = PhotoStore(small_scene.views, torch.device("cpu"))
     store.prefetch([2, 5, 9])
     assert not store.holds_all
