@@ -14,7 +14,7 @@ from splat.errors import UserError
 from splat.lens import MODELS, Floats
 from splat.scene import View
 from splat.train.options import Section
-from splat.train.setup import scene_of
+from splat.train.scenes import scene_of
 from splat.view.camera_path import MAX_FRAMES
 from splat.view.files import check_replaceable, remove_frames_from
 from splat.view.frames import render_files, render_video

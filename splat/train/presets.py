@@ -7,7 +7,6 @@ from typing import NamedTuple
 import torch
 
 from splat.errors import UserError
-from splat.scene import Scene
 from splat.train.memory import Estimate
 from splat.train.options import TrainOptions
 from splat.train.schedule import SHORT_RUN
@@ -61,6 +60,5 @@ def with_max_splats(
     return replace(options, max_splats=wanted)
 
 
-def preset_downscale(name: str, full_size: Scene) -> int:
-    sizes = sorted(view.camera.width * view.camera.height for view in full_size.views)
-    return math.ceil(math.sqrt(sizes[len(sizes) // 2] / PRESETS[name].pixels))
+def preset_downscale(name: str, median_pixels: float) -> int:
+    return math.ceil(math.sqrt(median_pixels / PRESETS[name].pixels))

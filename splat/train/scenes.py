@@ -5,6 +5,7 @@ from pathlib import Path
 
 from splat.demo import demo_folder
 from splat.errors import UserError
+from splat.io.locate import given_path, scene_roots
 from splat.io.scene import Capture, open_capture
 from splat.scene import Scene
 from splat.train.options import TrainOptions
@@ -38,9 +39,14 @@ def with_scene(options: TrainOptions, given: Scene | None) -> tuple[TrainOptions
         return replace(options, downscale=1.0), given
 
     capture = _capture(options)
-    downscale = options.downscale or float(preset_downscale(options.preset, capture.scene(1)))
+    changes: dict[str, object] = {
+        "downscale": options.downscale or preset_downscale(options.preset, capture.median_pixels)
+    }
     # Absolute paths let the run resume from any folder.
-    paths = {"data": options.data, "model": options.model, "init.splats": options.init.splats}
-    paths["masks"] = None if options.masks in ("auto", "none") else options.masks
-    found = {key: Path(path).absolute() for key, path in paths.items() if path and Path(path).exists()}
-    return options.updated({**found, "downscale": downscale}), capture.scene(downscale)
+    for key, path in {"data": options.data, "init.splats": options.init.splats}.items():
+        changes[key] = path and Path(path).absolute()
+    for key, path in {"model": options.model, "masks": options.masks}.items():
+        if path is not None and (key == "model" or path not in ("auto", "none")):
+            changes[key] = given_path(key, path, scene_roots(Path(options.data or demo_folder())))
+    options = options.updated(changes)
+    return options, capture.scene(options.downscale or 1)

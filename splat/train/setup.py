@@ -23,7 +23,6 @@ from splat.train.presets import with_max_splats, with_preset
 from splat.train.ranks import Ranks
 from splat.train.report import report
 from splat.train.scenes import original_scene, with_scene
-from splat.train.scenes import scene_of as scene_of
 from splat.train.schedule import Schedule
 from splat.train.trainer import State, Trainer
 from splat.train.variants import kernels_of, training_variant

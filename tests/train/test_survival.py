@@ -117,7 +117,9 @@ def test_a_photo_that_fails_late_costs_no_progress(run, monkeypatch):
     def fail(*_):
         raise UserError("cannot be decoded")
 
-    before_each_step(monkeypatch, lambda t: t.steps_done == 17 and monkeypatch.setattr(PhotoStore, "__getitem__", fail))
+    before_each_step(
+        monkeypatch, lambda t: t.steps_done == 17 and monkeypatch.setattr(PhotoStore, "__getitem__", fail)
+    )
     with pytest.raises(UserError, match="cannot be decoded"):
         train(resume=run, steps=20)
     assert load_checkpoint(run).steps_done == 17
