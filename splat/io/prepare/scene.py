@@ -15,12 +15,13 @@ from splat.errors import UserError
 from splat.io.colmap import find_models, read_model
 from splat.io.names import entry, is_photo, listing
 from splat.io.prepare.photos import copy_photos, find_files, find_photos, group_by_lens
-from splat.io.prepare.sfm import Task, reconstruct
+from splat.io.prepare.rim import find_circle
+from splat.io.prepare.sfm import SharedCamera, Task, reconstruct
 from splat.io.prepare.video import extract_frames
 
 _MIN_PHOTOS = 3
 _MAX_EXHAUSTIVE, _EXHAUSTIVE_LIMIT = 60, 5000  # photos: by default, and on request
-_FEW_PLACED = 0.8
+_FEW_PLACED, _FEW_POINTS = 0.8, 50  # of the photos, and for each photo
 _UNDEVELOPED = (".heic", ".heif", ".avif", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2")
 
 
@@ -92,7 +93,12 @@ def prepare_scene(
             matching = "sequential" if source.is_file() or len(names) > _MAX_EXHAUSTIVE else "exhaustive"
         elif matching == "exhaustive" and len(names) > _EXHAUSTIVE_LIMIT:
             raise UserError(f"matching=exhaustive takes up to {_EXHAUSTIVE_LIMIT:,} photos; use sequential")
-        cameras, threads = list(lenses.values()), torch.get_num_threads()
+        cameras = [SharedCamera(group) for group in lenses.values()]
+        for number, ((size, _), group) in enumerate(lenses.items()):
+            if camera == "fisheye" and (circle := find_circle([photos[name] for name in group], size)):
+                circle.mask(size).save(mask := work / f"mask_{number}.png")
+                cameras[number] = SharedCamera(group, circle, str(mask))
+        threads = torch.get_num_threads()
         reconstruct(Task(str(work), str(images), names, cameras, camera, fov, matching, threads))
         cures = ["check camera and fov", "shoot again with more overlap, moving between shots"]
         cures[:0] = ["try matching=exhaustive"] * (matching != "exhaustive") + [
@@ -130,7 +136,11 @@ def _summarize(source: Path, work: Path, names: list[str], notes: list[str], cur
             len(placed) < _FEW_PLACED * len(names)
         )
         notes.append(f"{len(lost)} photos found no place: {_some(lost)}{few}")
-    return Summary(len(names), len(placed), len(model.cameras), len(model.points.positions), notes)
+    if (points := len(model.points.positions)) < _FEW_POINTS * len(placed):
+        notes.append(
+            f"Only {points:,} points tie the photos together, so check the result: poses may be wrong"
+        )
+    return Summary(len(names), len(placed), len(model.cameras), points, notes)
 
 
 def _some(names: list[str]) -> str:

@@ -18,13 +18,19 @@ from splat.errors import UserError
 WORKER = Path(__file__).with_name("worker.py")
 
 
+class SharedCamera(NamedTuple):
+    names: list[str]  # of its photos
+    circle: tuple[float, float, float] | None = None  # x, y and radius, for a circular fisheye
+    mask: str = ""  # an image that is black where no feature may lie
+
+
 class Task(NamedTuple):
     work: str  # a folder, where the models appear under sparse/
     images: str
     names: list[str]  # relative to `images`, in the order of shooting
-    cameras: list[list[str]]  # the names that share each camera
+    cameras: list[SharedCamera]
     camera: str  # pinhole, fisheye or equirectangular
-    fov: float | None  # degrees across the longer side
+    fov: float | None  # degrees across the longer side, or the circle
     matching: str  # exhaustive or sequential
     threads: int
 

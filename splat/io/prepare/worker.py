@@ -48,10 +48,11 @@ def _extract(database: Path, task: SimpleNamespace) -> None:
     options.num_threads = min(task.threads, _MAX_EXTRACTORS)
     options.max_image_size = 2000 if task.camera == "pinhole" else 4000
     done, step = 0, 4 * options.num_threads
-    for names in task.cameras:
+    for names, circle, mask in task.cameras:
         with pycolmap.Database.open(database) as tables:
             reader = pycolmap.ImageReaderOptions()
-            reader.existing_camera_id = tables.write_camera(_first_guess(names, task))
+            reader.existing_camera_id = tables.write_camera(_first_guess(names, circle, task))
+            reader.camera_mask_path = mask
         for batch in (names[start : start + step] for start in range(0, len(names), step)):
             _report("Finding features", done, len(task.names))
             pycolmap.extract_features(
@@ -61,18 +62,21 @@ def _extract(database: Path, task: SimpleNamespace) -> None:
     _report("Finding features", done, done)
 
 
-def _first_guess(names: list[str], task: SimpleNamespace) -> pycolmap.Camera:
+def _first_guess(names: list[str], circle: list[float] | None, task: SimpleNamespace) -> pycolmap.Camera:
     """The focal length comes from `fov`, else from EXIF, else from what is usual for the lens."""
     reader = pycolmap.ImageReaderOptions()
     pinhole = "RADIAL" if len(names) >= _WELL_SEEN else "SIMPLE_RADIAL"
-    models = {"pinhole": pinhole, "fisheye": "OPENCV_FISHEYE", "equirectangular": "EQUIRECTANGULAR"}
+    models = {"pinhole": pinhole, "fisheye": "RADIAL_FISHEYE", "equirectangular": "EQUIRECTANGULAR"}
     reader.camera_model = models[task.camera]
     camera = pycolmap.infer_camera_from_image(Path(task.images) / names[0], reader)
+    radius = max(camera.width, camera.height) / 2
+    if circle:
+        camera.principal_point_x, camera.principal_point_y, radius = circle
     # A fisheye's pixels obey no fundamental matrix, so matching needs a focal length, however rough.
-    if task.fov or (task.camera == "fisheye" and not camera.has_prior_focal_length):
+    if task.fov or circle or (task.camera == "fisheye" and not camera.has_prior_focal_length):
         half = math.radians(task.fov or 180) / 2
         reach = half if task.camera == "fisheye" else math.tan(half)
-        camera.focal_length = max(camera.width, camera.height) / 2 / reach
+        camera.focal_length = radius / reach
         camera.has_prior_focal_length = True
     return camera
 
@@ -157,10 +161,16 @@ def _map(database: Path, task: SimpleNamespace) -> None:
         options,
         next_image_callback=lambda: _report("Placing photos", min(next(placed), total), total),
     )
-    for number, model in enumerate(sorted(models.values(), key=lambda model: -model.num_reg_images())):
-        folder = database.with_name("sparse") / str(number)
+    kept: list[set[int]] = []
+    for model in sorted(models.values(), key=lambda model: -model.num_reg_images()):
+        if set(model.reg_image_ids()) <= set().union(*kept):  # a false start
+            continue
+        if any(circle for _, circle, _ in task.cameras):  # whose centre is known only to a few pixels
+            pycolmap.bundle_adjustment(model, pycolmap.BundleAdjustmentOptions(refine_principal_point=True))
+        folder = database.with_name("sparse") / str(len(kept))
         folder.mkdir(parents=True)
         model.write(folder)
+        kept.append(set(model.reg_image_ids()))
 
 
 if __name__ == "__main__":
