@@ -14,12 +14,11 @@ from torch import Tensor
 from splat.cli.command import Command, Job
 from splat.errors import UserError
 from splat.io.formats import open_splats, save_parts
-from splat.io.formats.read import ZIP_MAGIC
 from splat.io.formats.stream import PART, Stream, finite
 from splat.io.formats.write import FORMATS, format_of, up_to_degree
 from splat.splats import MAX_SH_DEGREE, Splats
 from splat.train.options import Section
-from splat.view.model import open_model
+from splat.view.model import is_checkpoint, open_model
 
 
 @dataclass
@@ -80,10 +79,8 @@ def _box(crop: str | None) -> Tensor | None:
 
 def _opener(source: Path) -> Callable[[], Stream]:
     """A checkpoint is opened once, because a run in progress replaces it."""
-    if source.is_file() and source.suffix.lower() != ".pt":
-        with source.open("rb") as file:
-            if file.read(len(ZIP_MAGIC)) != ZIP_MAGIC:  # torch saves a zip archive
-                return partial(open_splats, source)
+    if not is_checkpoint(source):
+        return partial(open_splats, source)
     model = open_model(source)
 
     def stream() -> Stream:

@@ -17,8 +17,6 @@ from splat.io.formats.elements import Ply
 from splat.io.formats.stream import Arrays, Offset, Stream, finite, gather
 from splat.splats import Splats
 
-ZIP_MAGIC = b"PK\x03\x04"
-
 
 class SplatFile(NamedTuple):
     splats: Splats
@@ -68,7 +66,7 @@ def _open(path: Path) -> Stream:
         return spz.read(path)
     if start.startswith(b"version https://git-lfs"):
         raise UserError(f"{path} is a Git LFS pointer; fetch the file itself with `git lfs pull`")
-    if start.startswith(ZIP_MAGIC):
+    if start.startswith(b"PK\x03\x04"):
         raise UserError(
             f"{path} is a zip archive, such as a checkpoint or a SOG file; export it to PLY first"
         )
