@@ -39,6 +39,9 @@ def main() -> None:
     parser.add_argument("source", type=Path)
     arguments, options = parser.parse_known_args()
     options.append(f"--include-path={arguments.include}")
+    # NVRTC's own cache would only repeat ours, and it starts the GPU driver in every compiling process.
+    if nvrtc.nvrtcVersion()[1:] >= (12, 9):
+        options.append("--no-cache")
     arguments.output.write_bytes(compile_cubin(arguments.source, options))
 
 

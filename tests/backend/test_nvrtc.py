@@ -1,5 +1,8 @@
 """Every CUDA kernel compiles, for an old, a current and a new GPU, and keeps its values in registers."""
 
+import os
+import subprocess
+
 import pytest
 
 from splat.backend.build import build
@@ -28,6 +31,17 @@ def test_compiles_without_spills_or_stack(module, architecture, pytestconfig):
             assert (use.spill_bytes, use.stack_bytes) == (0, 0), (name, label(variant))
             assert 0 < use.registers * unit.entries[name].threads <= 65536
             assert use.shared_bytes <= 48 * 1024
+
+
+def test_compiling_does_not_start_the_driver(tmp_path):
+    driver, source, cubin = (tmp_path / name for name in ("libcuda.so.1", "unit.cu", "unit.bin"))
+    fatal = b"int cuInit(unsigned flags) { __builtin_exit(3); }"
+    subprocess.run(["gcc", "-shared", "-fPIC", "-xc", "-", "-o", driver], input=fatal, check=True)
+    source.write_text("__global__ void nothing() {}")
+    command = [*cuda_toolchain(90).command, "-I", tmp_path, "-o", cubin, source]
+    search = os.pathsep.join([str(tmp_path), os.environ.get("LD_LIBRARY_PATH", "")])
+    subprocess.run(command, env={**os.environ, "LD_LIBRARY_PATH": search}, check=True)
+    assert cubin.read_bytes().startswith(b"\x7fELF")
 
 
 def test_an_unsupported_gpu_is_refused_with_those_that_are():
