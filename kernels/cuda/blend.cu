@@ -13,9 +13,9 @@ constexpr int kBlockWidth = 8, kBlockHeight = 4, kBlocks = 4, kWarpsPerTile = 2;
 static_assert(kTileWidth == 2 * kBlockWidth && kTileHeight == kWarpsPerTile * 2 * kBlockHeight);
 
 // A splat is one chain of dependent instructions, so only other warps hide its latency. The plain variants
-// fit 64 and 80 registers; rays need up to 128, and the depth outputs more.
+// fit 64 and 72 registers; rays need up to 128, and the depth outputs more.
 constexpr int kForwardResident = kUsesDepth ? 4 : kPerRay ? 8 : 16;
-constexpr int kBackwardResident = kUsesDepth ? 4 : kPerRay ? 8 : 12;
+constexpr int kBackwardResident = kUsesDepth ? 4 : kPerRay ? 8 : 14;
 
 struct HalfTile {
   int left, top;  // px
@@ -53,7 +53,7 @@ struct Patch {
 template <class Pixels, class Visit>
 INLINE void for_each_splat(const Canvas& canvas, const HalfTile& half, const Pixels& pixels, Visit visit) {
   __shared__ TileSplat stages[kWarpsPerTile][kWarp];
-  TileSplat* const stage = stages[warp_id()];
+  TileSplat* const stage = stages[warp_uniform(warp_id())];
   const int begin = canvas.ranges[2 * blockIdx.x], end = canvas.ranges[2 * blockIdx.x + 1];
   const auto row_at = [&](int entry) { return entry < end ? canvas.lists[entry] : -1; };
 
@@ -109,7 +109,7 @@ CUDA_KERNEL(blend_backward, BlendBackward, 64, kBackwardResident) {
   UNROLL for (int block = 0; block < kBlocks; ++block) {
     pixels[block].begin(p.canvas, p.gradient, Patch(p.canvas, half, block));
   }
-  const int field = scattered_index<kLiveFields>();
+  const int lane = computed_once(lane_id()), field = computed_once(scattered_index<kLiveFields>());
 
   for_each_splat(p.canvas, half, pixels, [&](const TileSplat& splat) {
     float sums[kLiveFields] = {};
@@ -128,7 +128,7 @@ CUDA_KERNEL(blend_backward, BlendBackward, 64, kBackwardResident) {
         atomicMax(reinterpret_cast<int*>(totals + kScore), as_int(largest));
       sums[kScore] = 0.f;
     }
-    const float sum = warp_sum_scattered<kLiveFields>(sums);
+    const float sum = warp_sum_scattered<kLiveFields>(sums, lane);
     if (field >= 0 && sum != 0.f) atomicAdd(totals + field, sum);
   });
 }

@@ -25,6 +25,13 @@ INLINE T shuffle(T value, int lane) {
   return __shfl_sync(kAllLanes, value, lane);
 }
 
+// Shows the compiler that all lanes hold the same value. Branches that follow from it then need no
+// instructions to bring the lanes together again.
+INLINE int warp_uniform(int value) { return shuffle(value, 0); }
+
+// To save a register, ptxas recomputes functions of the thread's index inside a loop. It repeats no shuffle.
+INLINE int computed_once(int value) { return shuffle(value, lane_id()); }
+
 template <class T>
 INLINE T warp_sum(T value) {
   UNROLL for (int step = kWarp / 2; step > 0; step /= 2) value += __shfl_xor_sync(kAllLanes, value, step);
@@ -59,18 +66,19 @@ INLINE int warp_search(u32 end, u32 position) {
 // keeps the other half, so ten sums cost 12 shuffles instead of 50. Each lane ends with one sum: number
 // `scattered_index<kCount>()`.
 template <int kCount, int kStep = kWarp / 2>
-INLINE float warp_sum_scattered(const float* values) {
+INLINE float warp_sum_scattered(const float* values, int lane) {
   if constexpr (kStep == 0) {
     return values[0];
   } else {
     constexpr int kHalf = (kCount + 1) / 2;
-    const bool upper = lane_id() & kStep;
+    const bool upper = lane & kStep;
     float kept[kHalf];
     UNROLL for (int i = 0; i < kHalf; ++i) {
-      const float low = values[i], high = i + kHalf < kCount ? values[i + kHalf] : 0.f;
+      // Both partners keep a value that has no twin, which needs no select. The upper one's goes unused.
+      const float low = values[i], high = i + kHalf < kCount ? values[i + kHalf] : low;
       kept[i] = (upper ? high : low) + __shfl_xor_sync(kAllLanes, upper ? low : high, kStep);
     }
-    return warp_sum_scattered<kHalf, kStep / 2>(kept);
+    return warp_sum_scattered<kHalf, kStep / 2>(kept, lane);
   }
 }
 
