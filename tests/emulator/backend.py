@@ -28,6 +28,7 @@ class EmulatedBackend(Backend):
     def __init__(self, sanitize=False):
         super().__init__(torch.device("cpu"), CUDA_TARGET)
         self.sanitize = sanitize
+        self.log = None  # or a list, which gains each launch's unit, entry point and counts
         self.reseed(0)
 
     def reseed(self, seed):
@@ -43,8 +44,10 @@ class EmulatedBackend(Backend):
 
     def _load_unit(self, unit):
         library = compile_library(unit.source, list(unit.entries), KERNELS, self.sanitize, unit.key)
-        return {name: partial(self._launch, library, entry) for name, entry in unit.entries.items()}
+        return {name: partial(self._launch, library, unit, entry) for name, entry in unit.entries.items()}
 
-    def _launch(self, library, entry, params, blocks):
+    def _launch(self, library, unit, entry, params, blocks):
         LAUNCHED.add(entry.name)
-        library.launch(entry.name, params, blocks, entry.threads, next(self._seeds))
+        counts = library.launch(entry.name, params, blocks, entry.threads, next(self._seeds))
+        if self.log is not None:
+            self.log.append((unit, entry, counts))

@@ -20,4 +20,4 @@ def fixture_library(name, sanitize=False):
 
 def launch(library, entry, *arrays, blocks=1, threads=64, seed=0):
     addresses = [array.ctypes.data for array in arrays] + [0] * (4 - len(arrays))
-    library.launch(entry, struct.pack("4P", *addresses), blocks, threads, seed)
+    return library.launch(entry, struct.pack("4P", *addresses), blocks, threads, seed)

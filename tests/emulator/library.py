@@ -21,6 +21,23 @@ class EmulatorError(RuntimeError):
     """A kernel failed to compile, or did what a GPU would refuse, hang on or leave undefined."""
 
 
+class Counts(ctypes.Structure):
+    """What one launch did, as native/runtime.h explains it."""
+
+    _fields_ = tuple(
+        (name, ctypes.c_uint64)
+        for name in (
+            "barriers",
+            "shuffles",
+            "votes",
+            "atomics",
+            "atomic_lanes",
+            "exp2_lanes",
+            "most_shuffles",
+        )
+    )
+
+
 class _SharedVariable(ctypes.Structure):
     _fields_ = (("address", ctypes.c_void_p), ("bytes", ctypes.c_size_t))
 
@@ -34,6 +51,7 @@ class _Launch(ctypes.Structure):
         ("blocks", ctypes.c_uint),
         ("threads", ctypes.c_uint),
         ("seed", ctypes.c_uint64),
+        ("counts", ctypes.POINTER(Counts)),
     )
 
 
@@ -80,7 +98,7 @@ class Library:
                 shared=(_SharedVariable * len(shared))(*shared),
             )
 
-    def launch(self, entry: str, params: bytes, blocks: int, threads: int, seed: int) -> None:
+    def launch(self, entry: str, params: bytes, blocks: int, threads: int, seed: int) -> Counts:
         """Runs a one-dimensional grid to its end. The same seed gives the same order of threads."""
         if entry not in self._kernels:
             raise EmulatorError(f"no kernel named {entry}; this library has {', '.join(self._kernels)}")
@@ -88,6 +106,7 @@ class Library:
         if refusal := kernel.refusal(params, blocks, threads):
             raise EmulatorError(f"cannot launch {entry}<<<{blocks}, {threads}>>>: {refusal}")
         aligned = ctypes.create_string_buffer(params, MAX_PARAMS_BYTES)  # malloc aligns it for any vector
+        counts = Counts()
         launch = _Launch(
             kernel.address,
             ctypes.addressof(aligned),
@@ -96,8 +115,10 @@ class Library:
             blocks,
             threads,
             seed,
+            ctypes.pointer(counts),
         )
         with _launching:
             fault = self._native.emulator_launch(ctypes.byref(launch))
         if fault:
             raise EmulatorError(f"{entry}<<<{blocks}, {threads}>>>, seed {seed}, {fault.decode()}")
+        return counts

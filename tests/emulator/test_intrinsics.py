@@ -11,7 +11,7 @@ LANE = np.arange(32)
 
 
 def run(entry, *arrays, blocks=BLOCKS, threads=THREADS, seed=0):
-    launch(fixture_library("intrinsics.cu"), entry, *arrays, blocks=blocks, threads=threads, seed=seed)
+    return launch(fixture_library("intrinsics.cu"), entry, *arrays, blocks=blocks, threads=threads, seed=seed)
 
 
 @pytest.fixture
@@ -122,3 +122,13 @@ def test_a_look_back_scan_meets_predecessors_in_every_state(rng, seed):
     run("scan", values, out, np.zeros(1 + blocks, np.uint32), states, blocks=blocks, seed=seed)
     assert np.array_equal(out, np.cumsum(values))
     assert states.all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_instructions_count_once_a_warp(seed):
+    total, warps = np.zeros(1, np.float32), COUNT // 32
+    counts = run("counted", total, seed=seed)
+    assert total[0] == warps * 2 * (10 + 20)
+    assert (counts.atomics, counts.atomic_lanes) == (warps * 2 * 2, total[0])
+    assert (counts.barriers, counts.votes, counts.exp2_lanes) == (warps, warps * 2, total[0])
+    assert (counts.shuffles, counts.most_shuffles) == (BLOCKS * (0 + 1 + 2), 2)

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from splat import train
 from splat.demo import demo_cameras, write_demo
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
@@ -44,6 +45,23 @@ def test_the_benchmarks_stages_add_up_to_its_step(tmp_path):
     assert (row["Scene"], row["Splats"], len(stages)) == (tmp_path.name, "900", 8)
     assert sum(stages) == pytest.approx(float(row["ms/step"]), abs=0.05)
     assert min(stages) >= 0
+
+
+@pytest.mark.slow
+def test_count_cuda_counts_one_step_and_leaves_the_run_alone(tmp_path):
+    pytest.importorskip("cuda.bindings")
+    scene, folder = tmp_path / "scene", tmp_path / "run"
+    scene.mkdir()
+    write_demo(scene, {name: camera.resized(40, 30) for name, camera in demo_cameras(count=4).items()})
+    train(data=str(scene), output=str(folder), device="cpu", steps=10, max_splats=900, free_space=False)
+    before = {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+    lines = run("count_cuda.py", str(folder)).stdout.splitlines()
+    table = {name: cells for name, *cells in (line.strip("| ").split(" | ") for line in lines)}
+    launches, shuffles, _, barriers, atomics, lanes = map(float, table["`blend_backward`"][:6])
+    assert (launches, barriers) == (1, 0)
+    assert 0 < atomics <= 2 and atomics < lanes <= 12 * atomics <= shuffles + 0.1
+    assert 0 < int(table["Pixels hit, of those evaluated"][0].rstrip("%")) <= 100
+    assert before == {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="it would run in earnest")

@@ -1,6 +1,7 @@
 // The state of one resident block, what its warp collectives compute, and the words for what goes wrong.
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 
 #include "fiber.h"
@@ -46,11 +47,14 @@ struct Thread {
   unsigned mask;
   int source;
   Word value, result;
+  unsigned atomics;  // since it last joined a collective or a barrier
 };
 
 // Each mask has one bit per lane. A live lane is running, or in one of the other masks, or at the barrier.
 struct Warp {
   unsigned live, ready, asleep, in_collective;
+  unsigned atomics;  // the most of any lane, since the last collective or barrier
+  Word shuffles;
   Thread lanes[kWarpSize];
 
   // Completes the collective that `lane` has just joined, if every lane it names has now joined it too.
@@ -83,7 +87,18 @@ struct Warp {
     }
     in_collective &= ~mask;
     ready |= mask;
+    count(last.operation);
     return true;
+  }
+
+  void count(Collective operation) {
+    atomics = 0;
+    if (is_shuffle(operation)) {
+      ++counts.shuffles;
+      counts.most_shuffles = std::max(counts.most_shuffles, ++shuffles);
+    } else if (operation != Collective::kSync) {
+      ++counts.votes;
+    }
   }
 
   unsigned matching(unsigned mask, Word value) const {
@@ -117,14 +132,14 @@ struct Block {
       Warp& warp = warps[w];
       const int lanes = threads - w * kWarpSize;
       warp.live = lanes >= kWarpSize ? ~0u : (1u << lanes) - 1;
-      warp.asleep = warp.in_collective = 0;
-      for (Thread& thread : warp.lanes) thread.stack = nullptr;
+      warp.asleep = warp.in_collective = warp.shuffles = 0;
+      for (Thread& thread : warp.lanes) thread.stack = nullptr, thread.atomics = 0;
     }
     release_all();
   }
 
   void release_all() {
-    for (int w = 0; w < warp_count(); ++w) warps[w].ready = warps[w].live;
+    for (int w = 0; w < warp_count(); ++w) warps[w].ready = warps[w].live, warps[w].atomics = 0;
     ready = ~0u >> (kMaxWarps - warp_count());
   }
 

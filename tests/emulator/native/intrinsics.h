@@ -89,7 +89,7 @@ unsigned __match_any_sync(unsigned mask, T value, EMULATOR_SITE) {
   inline T name(T* address, T value) {    \
     const T old = *address;               \
     *address = updated;                   \
-    emulator::interleave();               \
+    emulator::after_atomic(address);      \
     return old;                           \
   }
 #define EMULATOR_INTEGER_ATOMIC(name, updated) \
@@ -127,9 +127,14 @@ inline float __int_as_float(int x) { return __builtin_bit_cast(float, x); }
 
 extern "C" {
 float fabsf(float), floorf(float), ceilf(float), rintf(float), sqrtf(float);
-float exp2f(float), log2f(float), expf(float), logf(float);
+float library_exp2f(float) asm("exp2f"), log2f(float), expf(float), logf(float);
 float fminf(float, float), fmaxf(float, float), atan2f(float, float), fmaf(float, float, float);
 double fabs(double), sqrt(double), fmin(double, double), fmax(double, double);
+}
+
+inline float exp2f(float x) {
+  ++emulator::counts.exp2_lanes;
+  return library_exp2f(x);
 }
 
 inline float rsqrtf(float x) { return 1.0f / sqrtf(x); }

@@ -24,6 +24,15 @@ struct Site {
 
 enum class Collective { kSync, kShuffle, kShuffleUp, kShuffleDown, kShuffleXor, kBallot, kAny, kAll, kMatch };
 
+// What one launch did. An instruction counts once for a whole warp. library.py mirrors this.
+struct Counts {
+  Word barriers, shuffles, votes;
+  Word atomics, atomic_lanes;  // in global memory
+  Word exp2_lanes;
+  Word most_shuffles;  // of one warp
+};
+extern Counts counts;
+
 // Waits for the whole block.
 void barrier(Site site);
 
@@ -32,6 +41,9 @@ Word collective(Collective operation, unsigned mask, Word value, int source, Sit
 
 // Marks an effect that other blocks may be waiting for or racing with.
 void interleave();
+
+// Counts an atomic update, and marks it as such an effect.
+void after_atomic(const void* address);
 
 // Gives way until other threads have had a turn.
 void sleep(Site site);

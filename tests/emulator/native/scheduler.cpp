@@ -9,6 +9,8 @@ uint3 threadIdx, blockIdx, blockDim, gridDim;
 
 namespace emulator {
 
+Counts counts;
+
 // library.py mirrors these two.
 struct SharedVariable {
   char* address;
@@ -21,6 +23,7 @@ struct Launch {
   const SharedVariable* shared;
   unsigned shared_count, blocks, threads;
   Word seed;
+  Counts* counts;
 };
 
 namespace {
@@ -199,6 +202,7 @@ void fault(const char* format, ...) {
 void barrier(Site site) {
   Thread& self = thread();
   self.site = site;
+  self.atomics = 0;
   if (block->at_barrier == 0) block->barrier_site = site;
   if (site != block->barrier_site) {
     fault("divergent barrier: thread %u calls __syncthreads at %s:%d while others wait at %s:%d%s",
@@ -207,6 +211,7 @@ void barrier(Site site) {
   }
   if (++block->at_barrier < block->threads) return yield(self, true);
   block->at_barrier = 0;
+  counts.barriers += block->warp_count();
   block->release_all();
   random.one_in(kBarriersPerBlockSwitch) ? yield_block(self) : yield(self, false);
 }
@@ -226,6 +231,7 @@ Word collective(Collective operation, unsigned mask, Word value, int source, Sit
   self.mask = mask;
   self.source = source;
   self.value = value;
+  self.atomics = 0;
   warp().in_collective |= 1u << lane_index;
   const bool complete = warp().try_complete(lane_index, warp_index * kWarpSize);
   if (complete) block->ready |= 1u << warp_index;
@@ -239,6 +245,16 @@ void interleave() {
   warp().ready |= 1u << lane_index;
   block->ready |= 1u << warp_index;
   yield_block(thread());
+}
+
+// Between two collectives, the lanes' nth atomics are taken to be one instruction.
+void after_atomic(const void* address) {
+  const auto holds = [&](SharedVariable v) { return address >= v.address && address < v.address + v.bytes; };
+  if (std::none_of(launch.shared, launch.shared + launch.shared_count, holds)) {
+    ++counts.atomic_lanes;
+    if (++thread().atomics > warp().atomics) ++warp().atomics, ++counts.atomics;
+  }
+  interleave();
 }
 
 void sleep(Site site) {
@@ -255,6 +271,7 @@ extern "C" __attribute__((visibility("default"))) const char* emulator_launch(co
   gridDim = {launch.blocks, 1, 1};
   blockDim = {launch.threads, 1, 1};
   message[0] = idle_rounds = 0;
+  counts = {};
 
   pending.clear();
   for (unsigned index = 0; index < launch.blocks; ++index) {
@@ -266,6 +283,7 @@ extern "C" __attribute__((visibility("default"))) const char* emulator_launch(co
   pick_thread(false);
   switch_from(&host);
 
+  *launch.counts = counts;
   if (!message[0]) return nullptr;
   stacks.reclaim_all();
   return message;
