@@ -2,6 +2,8 @@
 
     python scripts/benchmark.py scenes/fox scenes/bonsai downscale=2 steps=1500 max_splats=40000
     python scripts/benchmark.py scenes/fox steps=1500 primitive=3dgs,mip,3dgut
+    python scripts/benchmark.py scenes/fox downscale=2 steps=1500 max_splats=33000 --opensplat ./opensplat
+    python scripts/benchmark.py --mipnerf360 360_v2 preset=best
 
 Any `splat train` key may follow the folders, and values with commas give one row each. Without a folder it
 trains the demo scene. Every row is a real run in a process of its own. "Host" is the part of a step that is
@@ -11,9 +13,11 @@ spent outside the kernels: Python and torch.
 import argparse
 import itertools
 import multiprocessing
+import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -22,23 +26,29 @@ from unittest.mock import patch
 
 import torch
 import yaml
+from peers import race_gsplat, race_opensplat
 
 from splat import train
 from splat.backend import BACKENDS, CpuBackend, CudaBackend, choose_device
 from splat.backend.base import Function
 from splat.backend.modules import Unit
+from splat.demo import demo_folder
 from splat.errors import UserError
 from splat.train.memory import prefer_huge_pages
 from splat.train.trainer import Trainer
 
+GRID_KERNELS = "apply_grid", "image_gradient", "grid_shares", "grid_gradient"
 STAGES = {
     "Project": ("find_visible", "write_rows", "cast_rays"),
     "Bin": ("bin", "count_digits", "sort_pass", "emit_pairs", "find_ranges"),
     "Blend": ("blend_forward",),
-    "Loss": ("loss", "median_loss", "encode_srgb", "encode_srgb_backward"),
+    "Loss": ("loss", "median_loss", "encode_srgb", "encode_srgb_backward", "over_background", *GRID_KERNELS),
     "Blend back": ("blend_backward",),
-    "Step": ("step", "project_backward", "apply"),
+    "Step": ("step", "project_backward", "apply", "step_vector", "move_cameras"),
 }
+# Outdoor scenes are scored at a quarter of their size, and indoor ones at half.
+MIPNERF360 = dict.fromkeys(("bicycle", "flowers", "garden", "stump", "treehill"), 4)
+MIPNERF360 |= dict.fromkeys(("room", "counter", "kitchen", "bonsai"), 2)
 GPU_SAMPLE = 10  # events cost the host as much as launches do, so only one step in this many is timed
 
 
@@ -106,6 +116,7 @@ def measure(keys: dict[str, Any]) -> dict[str, str]:
         "PSNR": f"{metrics['psnr']:.2f}" if metrics["test_images"] else "",
         "SSIM": f"{metrics['ssim']:.3f}" if metrics["test_images"] else "",
         "Splats": f"{metrics['splats']:,}",
+        "Seconds": f"{metrics['train_seconds']:.1f}",
         "ms/step": f"{total:.2f}",
         **{stage: f"{value:.2f}" for stage, value in stages.items()},
         "Host": f"{total - sum(stages.values()):.2f}",
@@ -113,24 +124,66 @@ def measure(keys: dict[str, Any]) -> dict[str, str]:
     }
 
 
+def measure_apart(keys: dict[str, Any]) -> dict[str, str]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(measure, keys).result()
+
+
+def mipnerf360(root: Path, keys: dict[str, Any]) -> Iterator[dict[str, str]]:
+    if missing := [name for name in MIPNERF360 if not (root / name).is_dir()]:
+        raise UserError(f"{root} lacks {', '.join(missing)}; flowers and treehill are a separate download")
+    rows = []
+    for name, downscale in MIPNERF360.items():
+        rows.append(measure_apart({**keys, "data": root / name, "downscale": downscale, "test_every": 8}))
+        yield {"Scene": name, **rows[-1]}
+    means = {key: statistics.mean(float(row[key].replace(",", "")) for row in rows) for key in rows[0]}
+    yield {
+        "Scene": "Mean",
+        **{key: f"{mean:,.{len(rows[0][key].partition('.')[2])}f}" for key, mean in means.items()},
+    }
+
+
+def rows_of(
+    arguments: argparse.Namespace, folder: str | None, keys: dict[str, Any]
+) -> Iterator[dict[str, str]]:
+    if arguments.mipnerf360:
+        return mipnerf360(arguments.mipnerf360, keys)
+    if arguments.opensplat:
+        return race_opensplat(arguments.opensplat, folder or str(demo_folder()), keys)
+    return race_gsplat(folder, keys) if arguments.gsplat else iter([measure_apart({**keys, "data": folder})])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("words", nargs="*", metavar="FOLDER|KEY=VALUE[,VALUE]")
-    words = parser.parse_args().words
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--opensplat", metavar="BINARY", help="race it from start to exit")
+    mode.add_argument("--gsplat", action="store_true", help="race its step on the same splats; needs a GPU")
+    mode.add_argument(
+        "--mipnerf360", metavar="FOLDER", type=Path, help="the nine scenes, at their usual sizes"
+    )
+    arguments = parser.parse_intermixed_args()
+    words = arguments.words
     folders = [word for word in words if "=" not in word or Path(word).exists()]
     choices = {key: text.split(",") for key, _, text in (w.partition("=") for w in words if w not in folders)}
-    varied = [key for key, values in choices.items() if len(values) > 1]
+    varied, heading = [key for key, values in choices.items() if len(values) > 1], True
 
-    for index, (folder, *values) in enumerate(itertools.product(folders or [None], *choices.values())):
+    for folder, *values in itertools.product(folders or [None], *choices.values()):
         keys = {key: yaml.safe_load(str(value)) for key, value in zip(choices, values, strict=True)}
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            measured = pool.submit(measure, {**keys, "data": folder}).result()
-        row = {"Scene": Path(folder or "demo").name, **{key: str(keys[key]) for key in varied}, **measured}
-        if index == 0:
-            print(f"| {' | '.join(row)} |\n{'|---' * len(row)}|")
-        print(f"| {' | '.join(row.values())} |", flush=True)
+        for measured in rows_of(arguments, folder, keys):
+            row = {
+                "Scene": Path(folder or "demo").name,
+                **{key: str(keys[key]) for key in varied},
+                **measured,
+            }
+            print(
+                f"| {' | '.join(row)} |\n{'|---' * len(row)}|\n" * heading
+                + f"| {' | '.join(row.values())} |",
+                flush=True,
+            )
+            heading = False
 
 
 if __name__ == "__main__":

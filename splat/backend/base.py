@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from splat.backend.modules import Module, Target, Unit
-from splat.backend.signature import Entry, Packer
+from splat.backend.packer import Packer, make_packer
+from splat.backend.signature import Entry
 from splat.backend.variant import Axes
 
 # Takes the packed parameters and, on CUDA, the number of blocks.
@@ -37,7 +38,7 @@ class Backend(ABC):
         """Runs a kernel. `grid` is the number of blocks of a cooperative CUDA kernel."""
         kernel = self._kernels.get((module, name, variant))
         entry, pack, function = kernel or self._find(module, name, variant)
-        params = pack(arguments)
+        params = pack(**arguments)
         if not entry.pointwise:
             function(params, grid)
         elif count := arguments["count"]:
@@ -50,7 +51,7 @@ class Backend(ABC):
         constants = {constant: getattr(variant, constant) for constant in variant.constant_names()}
         kernel = (
             entry,
-            Packer(entry.layout, constants, variant.element_types(), self.device),
+            make_packer(entry.layout, constants, variant.element_types(), self.device),
             self._functions[unit][name],
         )
         self._kernels[module, name, variant] = kernel
@@ -58,6 +59,13 @@ class Backend(ABC):
 
     def workspace(self) -> "Workspace":
         return Workspace(self)
+
+
+def _strides(shape: tuple[int, ...]) -> list[int]:
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * shape[axis]
+    return strides
 
 
 class Workspace:
@@ -81,7 +89,7 @@ class Workspace:
             storage = view = None
             self._buffers.pop(name, None)  # free the old one first
             storage = torch.empty(size + slack, dtype=dtype, device=self.backend.device)
-        view = storage[:size].view(shape)
+        view = storage.as_strided(shape, _strides(shape))
         self._buffers[name] = storage, view
         return view
 

@@ -1,4 +1,4 @@
-"""Reads each kernel's parameter struct from its C++ declaration, then checks and packs arguments for it.
+"""Reads each kernel's parameter struct from its C++ declaration.
 
 A member stands on a line of its own. The comment on a pointer starts with its tensor's shape, in terms of the
 struct's integers and the variant's constants, with `_` for any size. After the shape, `optional` allows a
@@ -37,14 +37,6 @@ _ENTRY = re.compile(r"^(CPU|CUDA|ITEM|LANES|SCATTER)_KERNEL\((\w+), (\w+)(?:, (\
 _MEMBER = re.compile(r"  (?:const )?(\w+)(\*?) (\w+)(?:\[(\d+)\])?; *(?:// (.*))?")
 _SHAPE = re.compile(r"\[(.*?)\](?: (optional)| if (\w+))?")
 POINTWISE_THREADS = 128  # as in cuda/lanes.h
-
-
-class _AnySize:
-    def __eq__(self, other: object) -> bool:
-        return True
-
-    def __repr__(self) -> str:
-        return "any"
 
 
 @dataclass(frozen=True)
@@ -122,52 +114,3 @@ def parse_entries(source: str) -> dict[str, Entry]:
         )
         for kind, name, params, threads in _ENTRY.findall(source)
     }
-
-
-class Packer:
-    """Packs the arguments of one entry point and variant, after checking every tensor."""
-
-    def __init__(
-        self, layout: Layout, constants: Mapping[str, Any], aliases: Mapping[str, str], device: torch.device
-    ) -> None:
-        self._layout, self._device = layout, device
-        self._names = {member.name for member in layout.pointers} | {name for name, _, _ in layout.numbers}
-        self._constants = {**constants, "_": _AnySize(), "__builtins__": {}}
-        self._shapes = compile(
-            "".join(f"({p.shape},)," for p in layout.pointers) or "()", layout.name, "eval"
-        )
-        # For each pointer: its name, slot and dtype (None if it must be null), and whether it may be null.
-        self._rules = []
-        for pointer in layout.pointers:
-            wanted = not pointer.condition or constants[pointer.condition]
-            dtype = DTYPES[aliases.get(pointer.element, pointer.element)] if wanted else None
-            self._rules.append((pointer.name, pointer.slot, dtype, pointer.optional or not wanted))
-
-    def __call__(self, arguments: Mapping[str, Any]) -> bytes:
-        layout, device = self._layout, self._device
-        if not self._names.issuperset(arguments):
-            raise ValueError(f"{layout.name} has no member {', '.join(arguments.keys() - self._names)}")
-        values = layout.values(arguments)
-        shapes = eval(self._shapes, self._constants, arguments)
-        for (name, slot, dtype, nullable), shape in zip(self._rules, shapes, strict=True):
-            tensor = arguments.get(name)
-            if tensor is None and nullable:
-                continue
-            if (
-                tensor is None
-                or tensor.dtype is not dtype
-                or tensor.shape != shape
-                or tensor.device != device
-                or not tensor.is_contiguous()
-            ):
-                wanted = f"contiguous {dtype} {shape} on {device}" if dtype else "None in this variant"
-                raise ValueError(f"{layout.name}: {name} must be {wanted}, but is {_describe(tensor)}")
-            values[slot] = tensor.data_ptr()
-        return layout.format.pack(*values)
-
-
-def _describe(tensor: torch.Tensor | None) -> str:
-    if tensor is None:
-        return "missing"
-    layout = "contiguous" if tensor.is_contiguous() else "strided"
-    return f"{layout} {tensor.dtype} {tuple(tensor.shape)} on {tensor.device}"

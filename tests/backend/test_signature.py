@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from splat.backend.modules import MODULES, _entries, expanded_source
-from splat.backend.signature import Layout, Packer
+from splat.backend.packer import make_packer
+from splat.backend.signature import Layout
 
 SOURCE = """
 struct Inner {
@@ -38,7 +39,9 @@ def pack(per_ray=False, **changes):
         "weight": 0.1,
         "count": 9,
     }
-    return Packer(Layout("Params", SOURCE), {"per_ray": per_ray, "lanes": 2}, {}, CPU)(arguments | changes)
+    return make_packer(Layout("Params", SOURCE), {"per_ray": per_ray, "lanes": 2}, {}, CPU)(
+        **arguments | changes
+    )
 
 
 def test_the_compiler_reads_back_what_was_packed(tmp_path):
@@ -71,11 +74,11 @@ def test_the_compiler_reads_back_what_was_packed(tmp_path):
         ({"rays": torch.zeros(1, 4).long()}, "rays must be None in this variant"),
         ({"per_ray": True}, r"rays must be .*\(any, 4\).* missing"),
         ({"color": (1, 2)}, "color takes 3 numbers"),
-        ({"colour": 1}, "no member colour"),
+        ({"colour": 1}, "Params.*argument 'colour'"),
     ],
 )
 def test_bad_arguments_never_reach_a_kernel(changes, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((ValueError, TypeError), match=message):
         pack(**changes)
 
 

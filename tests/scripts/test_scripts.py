@@ -41,7 +41,7 @@ def test_the_benchmarks_stages_add_up_to_its_step(tmp_path):
     write_demo(tmp_path, {name: camera.resized(40, 30) for name, camera in demo_cameras(count=4).items()})
     lines = run("benchmark.py", str(tmp_path), "device=cpu", "steps=10", "max_splats=900").stdout.splitlines()
     row = dict(zip(*(line.strip("| ").split(" | ") for line in lines[::2]), strict=True))
-    stages = [float(row[name]) for name in list(row)[5:-1]]
+    stages = [float(row[name]) for name in list(row)[6:-1]]
     assert (row["Scene"], row["Splats"], len(stages)) == (tmp_path.name, "900", 8)
     assert sum(stages) == pytest.approx(float(row["ms/step"]), abs=0.05)
     assert min(stages) >= 0

@@ -1,0 +1,73 @@
+"""Times the host's share of a training step on the CUDA path, with kernel launches stubbed out. Needs no GPU.
+
+    python scripts/host_time.py [KEY=VALUE ...]
+
+All Python runs as it would for a GPU, checks and packing included. Torch's own operations run on small CPU
+tensors, which cost about what their launches would. As in training, the number of rows changes every step.
+"""
+
+import itertools
+import statistics
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+import yaml
+
+from splat import Camera
+from splat.backend import BACKENDS, Backend
+from splat.backend.base import Function
+from splat.backend.cuda import CUDA_TARGET
+from splat.backend.modules import Unit
+from splat.demo import demo_cameras
+from splat.scene import Photo, Scene, View
+from splat.train.options import TrainOptions
+from splat.train.setup import set_up
+
+CPU, STEPS, SPLATS = torch.device("cpu"), 3000, 1000
+
+
+class StubBackend(Backend):
+    def __init__(self) -> None:
+        super().__init__(CPU, CUDA_TARGET)
+        self.launches: Counter[str] = Counter()
+
+    def _load(self, units: Sequence[Unit]) -> list[dict[str, Function]]:
+        return [{name: partial(self._count, name) for name in unit.entries} for unit in units]
+
+    def _count(self, name: str, *_: Any) -> None:
+        self.launches[name] += 1
+
+
+def main() -> None:
+    keys = {key: yaml.safe_load(value) for key, _, value in (word.partition("=") for word in sys.argv[1:])}
+    torch.set_num_threads(1)
+    photo = partial(Photo, torch.zeros(3, 480, 640, dtype=torch.uint8), None)
+    cameras = demo_cameras(16, Camera(640, 480, 500, 500, 320, 240))
+    views = tuple(View(name, camera, photo) for name, camera in cameras.items())
+    scene = Scene(views, torch.rand(SPLATS, 3).double(), torch.zeros(SPLATS, 3, dtype=torch.uint8))
+    options = {"device": "cpu", "steps": STEPS, "max_splats": SPLATS, "densify": "error", **keys}
+    trainer = set_up(TrainOptions().updated(options), scene).trainer
+
+    backend = BACKENDS[CPU] = StubBackend()
+    trainer.workspace.backend, trainer.workspace.launch = backend, backend.launch
+    times, rows = [], itertools.cycle(range(500, SPLATS, 7))
+    for step in range(STEPS):
+        trainer.state.steps_done = step - ((step + 1) % trainer.schedule.densify_interval == 0)
+        # What the visibility kernel would have counted.
+        shape = 2, trainer.options.batch, trainer.population.table.bundles
+        trainer.workspace.zeros("ends", *shape, dtype=torch.int64)[:, :, 0] = next(rows)
+        start = time.perf_counter()
+        trainer.step()
+        times.append(time.perf_counter() - start)
+    print(
+        f"{1000 * statistics.median(times):.3f} ms a step, in {backend.launches.total() / STEPS:.1f} launches"
+    )
+
+
+if __name__ == "__main__":
+    main()
