@@ -3,8 +3,10 @@
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import Field, dataclass, fields
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from splat.errors import UserError
 from splat.train.options import Section
 
 Options = TypeVar("Options", bound=Section)
@@ -43,6 +45,16 @@ class Command(Generic[Options]):
             )
         examples = (f"  splat {self.name} {example}".rstrip() for example in self.examples)
         return "\n".join([*lines, "", "examples:", *examples])
+
+
+def existing_checkpoint(value: str | None) -> Path:
+    """The value of the key `checkpoint`."""
+    cure = "give a run folder, a checkpoint or a splat file"
+    if value is None:
+        raise UserError(f"checkpoint is missing; {cure}, as checkpoint=outputs/NAME")
+    if not Path(value).exists():
+        raise UserError(f"checkpoint={value} does not exist; {cure}")
+    return Path(value)
 
 
 def leaves(section: Section, prefix: str = "") -> Iterator[tuple[str, Any, Field[Any]]]:

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from splat.cli.command import Command, Job
+from splat.cli.command import Command, Job, existing_checkpoint
 from splat.errors import UserError
 from splat.io.formats import open_splats, save_parts
 from splat.io.formats.stream import PART, Stream, finite
@@ -32,16 +32,10 @@ class ExportOptions(Section):
 
 
 def _paths(options: ExportOptions) -> tuple[Path, Path]:
-    if options.checkpoint is None or not Path(options.checkpoint).exists():
-        problem = (
-            "checkpoint is missing" if options.checkpoint is None else f"{options.checkpoint} does not exist"
-        )
-        raise UserError(
-            f"{problem}; give a run folder, a checkpoint or a splat file, as checkpoint=outputs/NAME"
-        )
+    source = existing_checkpoint(options.checkpoint)
     if options.output is None:
         raise UserError("output is missing; name a file, as output=scene.spz")
-    source, output = Path(options.checkpoint), _sweep_file(Path(options.output))
+    output = _sweep_file(Path(options.output))
     format_of(output)
     if output.exists():
         if any(path.exists() and output.samefile(path) for path in (source, source / "splats.ply")):

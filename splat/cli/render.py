@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from splat.backend import choose_device
-from splat.cli.command import DEVICES, Command, Job
+from splat.cli.command import DEVICES, Command, Job, existing_checkpoint
 from splat.color import parse_color
 from splat.errors import UserError
 from splat.lens import MODELS, Floats
@@ -69,14 +69,11 @@ def _checked(job: Job[RenderOptions]) -> RenderOptions:
             f"path={options.path} does not exist; choose from test, train, orbit, interpolate, "
             "or give a camera path or a COLMAP model"
         )
-    if options.checkpoint is None:
-        raise UserError(
-            "checkpoint is missing; give a run folder or a splat file, as checkpoint=outputs/NAME"
-        )
-    for key in ("checkpoint", "data", "lpips"):
+    source = existing_checkpoint(options.checkpoint)
+    for key in ("data", "lpips"):
         if (value := getattr(options, key)) and not Path(value).exists():
             raise UserError(f"{key}={value} does not exist; give {RENDER.meanings[key].partition(';')[0]}")
-    if options.path == "test" and "path" not in job.given and not is_checkpoint(Path(options.checkpoint)):
+    if options.path == "test" and "path" not in job.given and not is_checkpoint(source):
         options = replace(options, path="orbit")
     options = replace(options, format=_format(options), scores=options.scores or bool(options.lpips))
     path, reshaped = options.path, _optics(options) != Optics()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from splat.backend import choose_device
-from splat.cli.command import DEVICES, Command, Job
+from splat.cli.command import DEVICES, Command, Job, existing_checkpoint
 from splat.errors import UserError
 from splat.train.options import Section
 from splat.view.live import LOOPBACK, check_server, view
@@ -20,19 +20,10 @@ class ViewOptions(Section):
     device: str = "auto"
 
 
-def _source(options: ViewOptions) -> Path:
-    cure = "give a run folder, a checkpoint or a splat file"
-    if options.checkpoint is None:
-        raise UserError(f"checkpoint is missing; {cure}, as checkpoint=outputs/NAME")
-    if not Path(options.checkpoint).exists():
-        raise UserError(f"checkpoint={options.checkpoint} does not exist; {cure}")
-    return Path(options.checkpoint)
-
-
 def _check(job: Job[ViewOptions]) -> None:
     options = job.options
     choose_device(options.device)
-    _source(options)
+    existing_checkpoint(options.checkpoint)
     if options.output is not None and Path(options.output).is_file():
         raise UserError(f"output={options.output} is a file; choose a folder for camera paths")
     check_server(options.host, options.port)
@@ -42,7 +33,13 @@ def _run(job: Job[ViewOptions]) -> int:
     options = job.options
     folder = None if options.output is None else Path(options.output)
     with suppress(KeyboardInterrupt):  # the usual way to leave
-        view(_source(options), folder, choose_device(options.device), options.host, options.port)
+        view(
+            existing_checkpoint(options.checkpoint),
+            folder,
+            choose_device(options.device),
+            options.host,
+            options.port,
+        )
     return 0
 
 

@@ -10,6 +10,8 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
+from splat.palette import to_bytes
+
 _IMAGE_SIDE = 1600  # px
 _BINS = 40
 
@@ -37,11 +39,8 @@ class EventLog:
         self._value(step, tag=tag, tensor=tensor, metadata={"plugin_data": {"plugin_name": "text"}})
 
     def image(self, tag: str, planes: Tensor, step: int) -> None:
-        """`planes` is (3, H, W), from 0 to 1."""
-        image, encoded = (
-            Image.fromarray((255 * planes).round().byte().permute(1, 2, 0).cpu().numpy()),
-            io.BytesIO(),
-        )
+        """`planes` is (3, H, W), from 0 to 1, and is spoilt."""
+        image, encoded = Image.fromarray(to_bytes(planes).numpy()), io.BytesIO()
         image.thumbnail((_IMAGE_SIDE, _IMAGE_SIDE))
         image.save(encoded, "JPEG", quality=90, subsampling=0)
         size = {"width": image.width, "height": image.height, "colorspace": 3}

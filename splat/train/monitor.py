@@ -12,6 +12,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from splat.ops.table import LOG_SCALE
+from splat.palette import colorize
 from splat.train.evaluate import Evaluation, Sample
 from splat.train.events import EventLog
 from splat.train.objective import Objective
@@ -102,12 +103,11 @@ class Monitor:
 def _sheet(picture: Sample) -> Tensor:
     """Four panels, in one row if they are upright and else in two. Near is bright."""
     render, photo, depth = picture
-    error = (_ERROR_GAIN * (render - photo).abs().mean(0)).clamp(max=1)
-    glow = torch.stack([3 * error - channel for channel in range(3)]).clamp(0, 1)
-    nearness = torch.where(depth > 0, 1 / depth, 0.0)
+    nearness = torch.where(depth > 0, -depth.log(), torch.nan)
     probe = nearness.flatten()[:: nearness.numel() // 10_000 + 1]
-    far, near = probe.quantile(0.02), probe.quantile(0.98)
-    panels = [render, photo, glow, ((nearness - far) / (near - far + 1e-9)).clamp(0, 1).expand_as(render)]
+    far, near = probe.nanquantile(0.02), probe.nanquantile(0.98)
+    error = _ERROR_GAIN * (render - photo).abs().mean(0)
+    panels = [render, photo, colorize(error), colorize((nearness - far) / (near - far))]
     if render.shape[1] > render.shape[2]:
         return torch.cat(panels, 2)
     return torch.cat([torch.cat(panels[:2], 2), torch.cat(panels[2:], 2)], 1)

@@ -15,8 +15,8 @@ from splat.camera import Camera
 from splat.ops.blend import draw
 from splat.ops.cameras import Views
 from splat.ops.project import project
+from splat.palette import colorize, to_bytes
 from splat.view.model import Model
-from splat.view.palette import colorize, to_bytes
 from splat.view.survey import survey
 
 CHANNELS = ("color", "alpha", "depth", "median")

@@ -15,13 +15,13 @@ from tqdm import tqdm
 from splat.errors import UserError
 from splat.io.atomic import atomic_write
 from splat.ops.loss import over_background
+from splat.palette import colorize, to_bytes
 from splat.scene import Photo, Scene, View
 from splat.train.evaluate import score
 from splat.view.files import SCORES, SOFTWARE
 from splat.view.frames import save_image
 from splat.view.lpips import MIN_SIDE, Lpips
 from splat.view.model import Model
-from splat.view.palette import colorize, to_bytes
 from splat.view.renderer import Renderer
 
 _SHEET_ROWS, _TILE, _CAPTION = 40, 480, 16  # a tile's longer side and a caption's height, in pixels

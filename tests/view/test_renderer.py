@@ -7,8 +7,8 @@ import torch
 from splat.camera import Camera
 from splat.io.formats import save_splats
 from splat.ops.rasterize import rasterize
+from splat.palette import colorize
 from splat.view.model import open_model
-from splat.view.palette import colorize
 from splat.view.renderer import CHANNELS, Renderer
 from splat.view.survey import survey
 from tests.view.rigs import CPU, cloud, model_of
