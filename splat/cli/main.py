@@ -21,6 +21,7 @@ from splat.cli.view import VIEW
 from splat.errors import UserError
 from splat.train.memory import prefer_huge_pages
 from splat.train.options import Section
+from splat.train.ranks import leave_ranks
 
 USER_ERROR, INTERRUPTED = 2, 130
 
@@ -92,6 +93,7 @@ def _run(command: Command[Any], overrides: Sequence[str], multirun: bool, show: 
             keys = " ".join(f"{key}={value}" for key, value in job.given.items())
             print(f"Job {number} of {len(jobs)}: {keys}", flush=True)
         status = max(status, command.run(job))
+    leave_ranks()
     return status
 
 

@@ -139,7 +139,7 @@ def _read(path: Path, device: torch.device | None, check_splats: bool) -> dict[s
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (UserError, torch.OutOfMemoryError):
+    except (UserError, torch.OutOfMemoryError, torch.AcceleratorError):
         raise
     except (OSError, *_DAMAGE) as error:
         if isinstance(error, OSError) and error.filename:

@@ -50,6 +50,9 @@ class PhotoStore:
             self._pool.map(lambda index, home: self._load(index).to(home), range(len(homes)), homes)
         )
 
+        if device.type == "cuda":  # the pool's threads did not upload on the caller's stream
+            torch.cuda.synchronize(device)
+
     def __getitem__(self, index: int) -> Target:
         if index in self._coming:
             target = self._coming.pop(index).result()

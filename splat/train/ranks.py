@@ -1,6 +1,5 @@
 """The processes that train one scene together, through torch.distributed. A lone one is the trivial case."""
 
-import atexit
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +14,12 @@ from splat.backend import choose_device
 from splat.errors import UserError
 
 Value = TypeVar("Value")
+
+
+def leave_ranks() -> None:
+    """For a program that ends well. After a failure, NCCL would wait for ranks that wait for this one."""
+    if dist.is_available() and dist.is_initialized():
+        dist.destroy_process_group()
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,6 @@ class Ranks:
         if not dist.is_initialized():
             on_gpu = device.type == "cuda"
             dist.init_process_group("nccl" if on_gpu else "gloo", device_id=device if on_gpu else None)
-            atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
         return cls(device, dist.get_rank(), dist.get_world_size(), on_machine)
 
     @property
@@ -101,7 +105,7 @@ class Ranks:
     def _together(self) -> Iterator[None]:
         try:
             yield
-        except torch.OutOfMemoryError:
+        except (torch.OutOfMemoryError, torch.AcceleratorError):
             raise
         except RuntimeError as error:
             reason = str(error).partition("\n")[0].rpartition("] ")[2].partition(". ")[0]
