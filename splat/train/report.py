@@ -11,9 +11,7 @@ from splat.train.trainer import Trainer
 _LENSES_SHOWN = 4
 
 
-def report(
-    trainer: Trainer, scene: Scene, automatic: bool, needs: Estimate, available: int, notes: list[str]
-) -> str:
+def report(trainer: Trainer, scene: Scene, needs: Estimate, available: int, notes: list[str]) -> str:
     """`needs` and `available` are one rank's."""
     options, dataset, ranks, device = trainer.options, trainer.dataset, trainer.ranks, trainer.ranks.device
     lenses = Counter(f"{c.width}×{c.height} {c.model}, distortion {c.distortion}" for c in dataset.cameras)
@@ -34,7 +32,7 @@ def report(
         "Masks": masked and f"{masked:,} of {len(scene.views):,} photos, mode {options.mask_mode}",
         "Lenses": "; ".join(lens_lines),
         "Points": f"{len(scene.points):,}",
-        "Preset": f"{options.preset}{' (automatic)' * automatic}: {options.steps:,} steps"
+        "Preset": f"{options.preset}: {options.steps:,} steps"
         + f" of {trainer.schedule.batch} views" * (trainer.schedule.batch > 1)
         + "".join(f", {name}" for name, wanted in extras.items() if wanted),
         "Splats": f"up to {options.max_splats:,}, {options.primitive}, SH {options.sh_degree}, "

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from splat.demo import demo_folder
 from splat.errors import UserError
 from splat.io.locate import given_path, scene_roots
@@ -28,7 +30,9 @@ def original_scene(options: TrainOptions) -> Scene:
     return scene_of(replace(options, downscale=1, camera="auto", distortion="auto", masks="none"))
 
 
-def with_scene(options: TrainOptions, given: Scene | None) -> tuple[TrainOptions, Scene]:
+def with_scene(
+    options: TrainOptions, given: Scene | None, device: torch.device
+) -> tuple[TrainOptions, Scene]:
     """Loads the scene unless it is given, and fills in `downscale`."""
     if given is not None:
         changed = [
@@ -40,7 +44,7 @@ def with_scene(options: TrainOptions, given: Scene | None) -> tuple[TrainOptions
 
     capture = _capture(options)
     changes: dict[str, object] = {
-        "downscale": options.downscale or preset_downscale(options.preset, capture.median_pixels)
+        "downscale": options.downscale or preset_downscale(options.preset, device, capture.median_pixels)
     }
     # Absolute paths let the run resume from any folder.
     for key, path in {"data": options.data, "init.splats": options.init.splats}.items():

@@ -19,7 +19,7 @@ from splat.train.free_space import FreeSpace
 from splat.train.initial import Initialiser
 from splat.train.memory import available_bytes, estimate
 from splat.train.options import TrainOptions
-from splat.train.presets import with_max_splats, with_preset
+from splat.train.presets import preset_for, with_max_splats, with_steps
 from splat.train.ranks import Ranks
 from splat.train.report import report
 from splat.train.scenes import original_scene, with_scene
@@ -39,26 +39,25 @@ class Setup:
 
 def set_up(options: TrainOptions, given: Scene | None = None, resume_from: Path | None = None) -> Setup:
     options.check()
-    ranks, automatic = Ranks.join(options.device), options.preset == "auto"
+    ranks = Ranks.join(options.device)
     device = ranks.device
-    options, scene = with_scene(with_preset(options, device, ranks.count), given)
-    variants = [training_variant(options, view.camera) for view in scene.views]
+    options, scene = with_scene(options, given, device)
+    variants, notes = [training_variant(options, view.camera) for view in scene.views], list(scene.notes)
     options = options.updated({"densify.accum": variants[0].accum})
-
     checkpoint = load_checkpoint(resume_from, check_splats=False) if resume_from else None
+    splats = read_splats(options.init.splats) if options.init.splats and not checkpoint else None
     frame = checkpoint.frame if checkpoint else Frame.of(scene)
+
     available = min(ranks.each(available_bytes(device) // (1 if device.type == "cuda" else ranks.on_machine)))
     dataset = Dataset(scene, frame, options, ranks)
     available -= max(ranks.each(dataset.photos.bytes_on_device))
     in_passes = not options.optimizer.fused or (options.batch * ranks.count > 1 and len(set(variants)) > 1)
-    pixels = max(camera.width * camera.height for camera in dataset.cameras)
-    needs, notes = (
-        estimate(variants[0], device, pixels, options.batch, in_passes, ranks.count),
-        list(scene.notes),
-    )
-    splats = read_splats(options.init.splats) if options.init.splats and not checkpoint else None
+    pixels = [dataset.cameras[photo].width * dataset.cameras[photo].height for photo in dataset.train]
+    needs = estimate(variants[0], device, max(pixels), options.batch, in_passes, ranks.count)
+    preset = preset_for(options.preset, device, len(pixels), sum(pixels))
+    wanted = max(preset.max_splats, len(splats.splats) if splats else 0)
     options = with_max_splats(
-        options, needs, available, notes, ranks.count, len(splats.splats) if splats else 0
+        with_steps(options, preset, ranks.count), wanted, needs, available, ranks.count, notes
     )
 
     backend = backend_for(device)
@@ -82,7 +81,7 @@ def set_up(options: TrainOptions, given: Scene | None = None, resume_from: Path 
     trainer = Trainer(workspace, ranks, options, dataset, population, state)
     if options.free_space:
         trainer.free_space = FreeSpace.of(workspace, scene, frame, dataset.train, notes)
-    summary = report(trainer, scene, automatic, needs, available, notes)
+    summary = report(trainer, scene, needs, available, notes)
     seconds = checkpoint.train_seconds if checkpoint else 0.0
     return Setup(trainer, frame, seconds, summary, lambda: given or original_scene(options))
 

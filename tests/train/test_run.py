@@ -101,7 +101,7 @@ def test_tensorboard_follows_the_run(run, small_folder):
 
 def test_automatic_values_are_stored(run):
     config = yaml.safe_load((run / "config.yaml").read_text())
-    assert (config["preset"], config["downscale"]) == ("preview", 1)
+    assert (config["preset"], config["downscale"]) == ("auto", 1)
     assert config["densify"]["accum"] in ("max", "sum", "avg")
 
 
