@@ -42,7 +42,15 @@ STAGES = {
     "Project": ("find_visible", "write_rows", "cast_rays"),
     "Bin": ("bin", "count_digits", "sort_pass", "emit_pairs", "find_ranges"),
     "Blend": ("blend_forward",),
-    "Loss": ("loss", "median_loss", "encode_srgb", "encode_srgb_backward", "over_background", *GRID_KERNELS),
+    "Loss": (
+        "loss",
+        "median_loss",
+        "encode_srgb",
+        "encode_srgb_backward",
+        "over_background",
+        "shrink",
+        *GRID_KERNELS,
+    ),
     "Blend back": ("blend_backward",),
     "Step": ("step", "project_backward", "apply", "step_vector", "move_cameras"),
 }

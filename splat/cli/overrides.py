@@ -13,7 +13,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
-from splat.cli.command import Command
+from splat.cli.command import Command, leaves
 from splat.errors import UserError
 
 MAX_JOBS = 1000
@@ -27,6 +27,7 @@ class Setting(NamedTuple):
 def parse(command: Command[Any], words: Sequence[str], multirun: bool) -> list[Setting]:
     """One setting for each key. As in Hydra, the last word on a key wins."""
     settings = {}
+    texts = [key for key, _, member in leaves(command.schema()) if member.type in (str, str | None)]
     for word in words:
         key, equals, text = word.lstrip("+").partition("=")
         if not equals or not key:
@@ -37,7 +38,7 @@ def parse(command: Command[Any], words: Sequence[str], multirun: bool) -> list[S
             values = [literal_path(part) for part in (text.split(",") if sweeps else [text])]
         else:
             values = _values(key, text)
-            if isinstance(getattr(command.schema(), key, None), str) and {str} != set(map(type, values)):
+            if key in texts and any(isinstance(value, int | float) for value in values):
                 values = text.split(",")  # text that looks like a number, such as the colour 000000
         if len(values) > 1 and not multirun:
             raise UserError(f"{key}={text} has several values; give one, or add --multirun to run each")

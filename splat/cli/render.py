@@ -191,7 +191,7 @@ RENDER: Command[RenderOptions] = Command(
     schema=RenderOptions,
     run=_run,
     check=_checked,
-    paths=("checkpoint", "output", "path", "data", "lpips", "background"),  # Hydra reads 112233 as a number
+    paths=("checkpoint", "output", "path", "data", "lpips"),
     meanings={
         "checkpoint": "a run folder, a checkpoint or a splat file; required",
         "path": "test, train, orbit, interpolate, a nerfstudio camera path or a COLMAP model; orbit for a "

@@ -89,6 +89,7 @@ TRAIN = Command(
         "exposure": "compensates each photo's exposure and white balance",
         "refine_poses": "refines the poses, and writes them as a COLMAP model",
         "view": "serves the splats to a browser while they train",
+        "coarse_to_fine": "starts on smaller photos, while there are few splats",
         "free_space": "fades floaters between the cameras and the points that they observed",
         "densify.strategy": "how splats are added, also written densify=NAME",
         "densify.accum": "how densify=error reduces a splat's pixel errors",

@@ -1,15 +1,13 @@
 """The losses, each with its gradient from the same kernel."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from splat.backend import Workspace
-from splat.backend.modules import BACKGROUND, LOSS, MEDIAN_LOSS
+from splat.backend.modules import LOSS, MEDIAN_LOSS
 from splat.backend.variant import Axes
-from splat.scene import Photo
 
 _NO_AXES = Axes()
 # Pixels per block, and floats of scratch per thread, as in cpu/loss.cpp and cuda/loss.cu.
@@ -54,18 +52,6 @@ def compare(
         )
     workspace.launch(LOSS, "loss", _NO_AXES, across * down, **arguments)
     return result
-
-
-def over_background(workspace: Workspace, photo: Photo, background: Sequence[float]) -> Tensor:
-    """A photo's uint8 pixels, with `background` showing through where it is transparent."""
-    if photo.alpha is None:
-        return photo.pixels
-    opaque = workspace.empty("opaque_photo", *photo.pixels.shape, dtype=torch.uint8)
-    planes = {"photo": photo.pixels.flatten(1), "alpha": photo.alpha.flatten(), "opaque": opaque.flatten(1)}
-    workspace.launch(
-        BACKGROUND, "over_background", _NO_AXES, background=background, count=photo.alpha.numel(), **planes
-    )
-    return opaque
 
 
 class MedianLoss(NamedTuple):

@@ -6,12 +6,12 @@ from functools import lru_cache
 
 from splat.camera import Camera
 from splat.errors import UserError
-from splat.ops.cameras import Views
 from splat.ops.population import random_key
 from splat.scene import Scene
 from splat.train.frame import Frame
 from splat.train.options import TrainOptions
 from splat.train.photos import PhotoStore
+from splat.train.pyramid import Pyramid
 from splat.train.ranks import Ranks
 
 _PREFETCH = 8  # photos
@@ -28,8 +28,7 @@ class Dataset:
         if not self.train:
             raise UserError("the scene has no photos to train on")
 
-        self.all_views = Views.upload(self.cameras, ranks.device)
-        self.views = [self.all_views[index] for index in everything]  # they share its records
+        self.pyramid = Pyramid(self.cameras, ranks.device, options.coarse_to_fine)
         self.photos = PhotoStore(scene.views, ranks.device, ranks.on_machine)
         self._batch, self._seed, self._ranks = options.batch, options.seed, ranks
 
@@ -47,11 +46,10 @@ class Dataset:
             groups.setdefault((self.cameras[photo].model, self.cameras[photo].distortion), []).append(photo)
         return list(groups.values())
 
-    def views_of(self, photos: list[int]) -> Views:
-        return Views.join([self.views[photo] for photo in photos])
-
     def named_cameras(self, refined: bool) -> dict[str, Camera]:
-        return dict(zip(self.names, self.all_views.download() if refined else self.cameras, strict=True))
+        return dict(
+            zip(self.names, self.pyramid.levels[1].download() if refined else self.cameras, strict=True)
+        )
 
     def _photos_of(self, step: int) -> list[list[int]]:
         batch, count = self._batch * self._ranks.count, len(self.train)

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from splat.backend import Workspace
 from splat.color import Color
-from splat.ops.loss import compare, over_background
+from splat.ops.loss import compare
+from splat.ops.photo import over_background
 from splat.scene import Photo
 from splat.train.trainer import Trainer
 

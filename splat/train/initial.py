@@ -20,9 +20,9 @@ from splat.train.population import Population, morton_order
 from splat.train.ranks import Ranks
 from splat.train.spacing import SPACINGS
 
-OPACITY = 0.27
+OPACITY = 0.5
 MAX_LOGIT = 8.0  # formats that round opacity to 0 or 1 leave it no gradient
-SCALE = 0.5  # of the spacing
+SCALE = 1.1  # of the spacing: splats that overlap cover the photos at once, and all get gradients
 MIN_SCALE, MAX_SCALE = 1e-5, 0.5  # camera radii
 MIN_POINTS, SEEDED_POINTS = 100, 10_000  # a cloud below the first is seeded up to the second
 

@@ -7,7 +7,8 @@ from torch import Tensor
 from splat.backend import Workspace
 from splat.color import Color
 from splat.ops.blend import Planes
-from splat.ops.loss import compare, median_loss, over_background
+from splat.ops.loss import compare, median_loss
+from splat.ops.photo import over_background
 from splat.train.options import Loss
 from splat.train.photos import Target
 

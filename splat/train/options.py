@@ -150,6 +150,7 @@ class TrainOptions(Section):
     linear_light: bool = False
     exposure: bool = False
     refine_poses: bool = False
+    coarse_to_fine: bool = True
     free_space: bool = True
     view: bool = False  # acted on by the command line
     densify: Densify = field(default_factory=Densify)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from splat.backend import Workspace
+from splat.ops.photo import shrink
 from splat.scene import Photo, View
 from splat.train.memory import available_bytes
 
@@ -22,6 +24,12 @@ class Target(NamedTuple):
     def map(self, function: Callable[[Tensor], Tensor]) -> "Target":
         return Target(
             Photo._make(None if plane is None else function(plane) for plane in self.photo), self.counted
+        )
+
+    def shrunk(self, workspace: Workspace, factor: int) -> "Target":
+        """Its count is an estimate, which is enough to weigh a loss by."""
+        return (
+            self if factor == 1 else Target(shrink(workspace, self.photo, factor), self.counted // factor**2)
         )
 
     def to(self, device: torch.device) -> "Target":

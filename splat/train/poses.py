@@ -16,17 +16,23 @@ DECAY = 0.01  # per step at the first pace; it holds the whole where the input a
 
 
 class Poses:
-    """Keeps `records`, the cameras that the kernels read, at the input's poses moved by `twists`."""
+    """Keeps `records`, the kernels' cameras at each size, at the input's poses moved by `twists`."""
 
-    def __init__(self, workspace: Workspace, ranks: Ranks, twists: PhotoVectors, records: Tensor) -> None:
+    def __init__(
+        self, workspace: Workspace, ranks: Ranks, twists: PhotoVectors, records: Sequence[Tensor]
+    ) -> None:
         self._workspace, self._ranks, self.twists = workspace, ranks, twists
-        self._original, self._records = records.clone(), records
+        self._original, self._records = records[0].clone(), records
         self._rates = torch.tensor([MOVE_RATE] * 3 + [TURN_RATE] * 3, device=ranks.device)
-        move_cameras(workspace, self._original, twists.state, records)
+        self._move()
 
     def step(self, photos: Sequence[int], gradients: Tensor, progress: float) -> None:
         """`gradients` is (photos, 6), through this rank's shard."""
         pace = LAST_PACE**progress
         for photo, gradient in zip(photos, self._ranks.sum_(gradients), strict=True):
             self.twists.step(self._workspace, photo, gradient, self._rates, pace, pace * DECAY)
-        move_cameras(self._workspace, self._original, self.twists.state, self._records)
+        self._move()
+
+    def _move(self) -> None:
+        for records in self._records:
+            move_cameras(self._workspace, self._original, self.twists.state, records)

@@ -5,13 +5,11 @@ from dataclasses import dataclass, replace
 from splat.ops.step import Rates
 
 # Adam's rates at the start and the end, with a geometric decay between. Means are in camera radii.
-FIRST_RATES = Rates(mean=8e-4, log_scale=0.02, rotation=0.004, opacity_logit=0.05, base_color=0.015, sh=0.001)
+FIRST_RATES = Rates(mean=2e-3, log_scale=0.045, rotation=0.012, opacity_logit=0.08, base_color=0.01, sh=0.001)
 LAST_RATES = Rates(
-    mean=1.6e-5, log_scale=0.005, rotation=0.004, opacity_logit=0.05, base_color=0.0045, sh=0.001
+    mean=1.5e-4, log_scale=0.011, rotation=0.004, opacity_logit=0.08, base_color=0.003, sh=0.001
 )
-AGNOSTIC_MEAN_RATE = (
-    0.6  # times the above, under the scale-agnostic rule, whose steps are about 3 distances long
-)
+AGNOSTIC_MEAN_RATE = 0.6  # times the above, under the scale-agnostic rule, whose steps are about 3 distances
 FIRST_TRUST, LAST_TRUST = 4e-4, 4e-6  # τ of the colour trust region
 SHORT_RUN = 1500  # views; the above are for runs up to this long
 PROGRESS_PER_BAND = 0.15  # low SH bands settle before higher ones may explain the same colours

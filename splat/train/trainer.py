@@ -59,7 +59,8 @@ class Trainer:
         self.splats = sum(ranks.each(len(population)))  # on all ranks
         self.variants = [training_variant(options, camera) for camera in dataset.cameras]
         self.exposure = state.grids and Exposure(workspace, ranks, state.grids, len(dataset.train))
-        self._poses = state.twists and Poses(workspace, ranks, state.twists, dataset.all_views.records)
+        records = [views.records for views in dataset.pyramid.levels.values()]
+        self._poses = state.twists and Poses(workspace, ranks, state.twists, records)
         self.free_space: FreeSpace | None = None
         self._seed = ranks.seed(options.seed)
         cap = ranks.share(options.max_splats)
@@ -93,10 +94,10 @@ class Trainer:
             variant = viewing_variant(self.variants[group[0]], depth)
             for first in range(0, len(group), ranks.count):
                 turn = group[first : first + ranks.count]
-                shared = Pass(workspace, ranks, variant, self.population.table, dataset.views_of(turn))
+                shared = Pass(workspace, ranks, variant, self.population.table, dataset.pyramid.views(turn))
                 rows, own = shared.receive(0), shared.own_view(0)
                 if own is not None:
-                    view = dataset.views[turn[own]]
+                    view = dataset.pyramid.views([turn[own]])
                     yield (
                         turn[own],
                         draw(workspace, variant, rows, view, self.options.background_color).planes,
@@ -105,7 +106,8 @@ class Trainer:
     def _backpropagate(self, photos: list[int]) -> tuple[Projection, Tensor]:
         """From the splats to their row gradients, for photos that share a lens. Their losses add up."""
         workspace, variant, exposure = self.workspace, self.variants[photos[0]], self.exposure
-        table, views = self.population.table, self.dataset.views_of(photos)
+        factor = self.dataset.pyramid.factor(self.splats, self.schedule.progress(self.steps_done))
+        table, views = self.population.table, self.dataset.pyramid.views(photos, factor)
         shared = Pass(workspace, self.ranks, variant, table, views, self.schedule.sh_degree(self.steps_done))
         row_gradients = workspace.empty(
             "row_gradients", len(shared.projection.values), variant.gradient_floats
@@ -114,18 +116,21 @@ class Trainer:
         for turn in shared.turns:
             rows, gradients = shared.receive(turn), shared.gradients_of(turn, row_gradients)
             if (own := shared.own_view(turn)) is not None:
-                self._compare(photos[own], rows, gradients, by_grids[own])
+                self._compare(photos[own], factor, rows, gradients, by_grids[own])
             shared.send_back(turn, gradients, row_gradients)
         if exposure and isinstance(by_grids, Tensor):
             exposure.step(photos, by_grids, self.schedule.progress(self.steps_done))
         return shared.projection, row_gradients
 
-    def _compare(self, photo: int, rows: Rows, row_gradients: Tensor, by_grid: Tensor | None) -> None:
+    def _compare(
+        self, photo: int, factor: int, rows: Rows, row_gradients: Tensor, by_grid: Tensor | None
+    ) -> None:
         """Draws a view, compares it with its photo, and fills in the gradients."""
         workspace, variant, exposure = self.workspace, self.variants[photo], self.exposure
-        target = self.dataset.photos[photo]
+        view, target = self.dataset.pyramid.views([photo], factor), self.dataset.photos[photo]
+        target = target.shrunk(workspace, target.photo.pixels.shape[2] // view.cameras[0].width)
         background = self._background(photo, transparent=target.photo.alpha is not None)
-        canvas = draw(workspace, variant, rows, self.dataset.views[photo], background)
+        canvas = draw(workspace, variant, rows, view, background)
         planes = canvas.planes
         if exposure:
             grid = exposure.grid(photo)
@@ -202,7 +207,7 @@ class Trainer:
         table = self.population.table
         rates = table.core.new_zeros(table.count)
         for photos in self.dataset.by_lens(self.dataset.train):
-            views = self.dataset.views_of(photos)
+            views = self.dataset.pyramid.views(photos)
             raise_sampling_rates(self.workspace, self.variants[photos[0]], views, table, rates)
         if table.count:  # a splat that no camera sees takes the widest filter of those that one does
             rates = torch.maximum(rates, rates.masked_fill(rates == 0, torch.inf).amin())

@@ -42,6 +42,7 @@ def kernels_of(
     """What training with these variants launches, so that it can be built in one go."""
     wanted = {
         modules.LOSS: True,
+        modules.PHOTO: True,
         modules.POPULATION: True,
         modules.MEDIAN_LOSS: options.loss.median > 0,
         modules.SRGB: options.linear_light,

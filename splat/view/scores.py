@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from splat.errors import UserError
 from splat.io.atomic import atomic_write
-from splat.ops.loss import over_background
+from splat.ops.photo import over_background
 from splat.palette import colorize, to_bytes
 from splat.scene import Photo, Scene, View
 from splat.train.evaluate import score

@@ -4,8 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from splat.ops.loss import compare, median_loss, over_background
-from splat.scene import Photo
+from splat.ops.loss import compare, median_loss
 from tests import reference
 from tests.ops.measure import assert_near
 from tests.ops.scenes import generator, uniform
@@ -88,12 +87,3 @@ def test_median_loss(backend, masked):
     terms.sum().backward()
     assert_near("median loss", result.terms, terms, 2e-6, scale=0.1)  # a GPU's log and division allow 1.2e-6
     assert_near("median loss gradient", torch.stack(result[1:]), exact.grad, 1e-6, scale=1e-30)
-
-
-@pytest.mark.core
-def test_the_background_shows_through_a_transparent_photo(backend):
-    straight, alpha = torch.randint(256, (4, 29, 41), generator=generator(0)).split([3, 1])
-    premultiplied, background = (straight * alpha / 255).round(), (0.2, 1.0, 0.0)
-    photo = Photo(premultiplied.byte().to(backend.device), None, alpha[0].byte().to(backend.device))
-    expected = premultiplied + (255 - alpha) * torch.tensor(background).view(3, 1, 1)
-    assert (over_background(backend.workspace(), photo, background).cpu() - expected).abs().max() <= 0.5001

@@ -9,8 +9,8 @@ from splat.ops.table import LOG_SCALE, OPACITY_LOGIT
 from splat.train.population import Families, Population
 from splat.train.strategies.base import Strategy
 
-SPREAD = 0.75  # the children's offsets, in the parent's longest standard deviation
-LONG_SCALE, OTHER_SCALE, OPACITY = 0.5, 0.85, 0.6  # of the parent's
+SPREAD = 0.6  # the children's offsets, in the parent's longest standard deviation
+LONG_SCALE, OTHER_SCALE, OPACITY = 0.55, 0.88, 0.75  # of the parent's
 
 
 class ErrorDriven(Strategy):

@@ -8,7 +8,7 @@ from splat.ops.table import LOG_SCALE, OPACITY_LOGIT, Table
 from splat.train.population import DEAD_OPACITY, Families, Population
 from splat.train.strategies.base import Strategy
 
-NOISE = 5e5  # times the means' rate
+NOISE = 1e5  # times the means' rate, which is higher here than in the paper
 MAX_FAMILY = 32  # larger families share opacity as if they had this size
 
 
