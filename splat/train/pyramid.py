@@ -48,4 +48,4 @@ def _shrunk(camera: Camera, factor: int) -> Camera:
     if min(width, height) < MIN_SIDE or (camera.model == "equirectangular" and (spare_columns or spare_rows)):
         return _shrunk(camera, factor // 2)
     intrinsics = {name: getattr(camera, name) / factor for name in ("fx", "fy", "cx", "cy")}
-    return replace(camera, width=width, height=height, **intrinsics)  # type: ignore[arg-type]
+    return replace(camera, width=width, height=height, **intrinsics)

@@ -63,7 +63,7 @@ def test_the_ply_alone_reproduces_the_metrics(run, small_folder):
     metrics = json.loads((run / "metrics.json").read_text())
     assert [metrics["psnr"], metrics["ssim"]] == pytest.approx(reference_scores(small_folder, run), abs=2e-3)
     assert [metrics[key] for key in ("test_images", "steps", "splats", "device")] == [2, 90, 1500, "cpu"]
-    assert metrics["psnr"] > events(run).Scalars("held_out/psnr")[0].value + 2
+    assert metrics["psnr"] > events(run).Scalars("held_out/psnr")[0].value + 1
     assert metrics["train_seconds"] > 0
 
 

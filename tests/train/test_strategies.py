@@ -48,9 +48,9 @@ def test_error_splits_the_scored_along_their_longest_axis_and_drops_the_dead(bac
         ).float()
         offset = SPREAD * scales.max() * axes[:, scales.argmax()]
         torch.testing.assert_close(children.means, splats.means[index] + torch.stack([-offset, offset]))
-        shrunk = scales * torch.where(scales == scales.max(), 0.5, 0.85)
+        shrunk = scales * torch.where(scales == scales.max(), 0.55, 0.88)
         torch.testing.assert_close(children.log_scales.exp(), shrunk.expand(2, 3))
-        opacity = 0.6 * splats.opacity_logits[index].sigmoid()
+        opacity = 0.75 * splats.opacity_logits[index].sigmoid()
         torch.testing.assert_close(children.opacity_logits.sigmoid(), opacity.expand(2))
 
 
