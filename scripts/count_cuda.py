@@ -127,7 +127,9 @@ def print_traffic(trainer: Trainer, rows: int, pairs: int, pixels: int, tiles: i
 def count_step(trainer: Trainer, backend: EmulatedBackend) -> None:
     ((photo,),) = trainer.dataset.choose(trainer.steps_done)
     variant, camera = trainer.variants[photo], trainer.dataset.cameras[photo]
-    projection = project(trainer.workspace, variant, trainer.population.table, trainer.dataset.pyramid.views([photo]))
+    projection = project(
+        trainer.workspace, variant, trainer.population.table, trainer.dataset.pyramid.views([photo])
+    )
     rows, bundles_seen = projection.rows[0], int(projection.visible.count_nonzero())
     tiles = bin_rows(trainer.workspace, variant, rows, camera.width, camera.height)
     lengths = tiles.ranges.diff().flatten().float()

@@ -10,10 +10,8 @@ import itertools
 import statistics
 import sys
 import time
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import torch
 import yaml
@@ -34,13 +32,13 @@ CPU, STEPS, SPLATS = torch.device("cpu"), 3000, 1000
 class StubBackend(Backend):
     def __init__(self) -> None:
         super().__init__(CPU, CUDA_TARGET)
-        self.launches: Counter[str] = Counter()
+        self.launches = 0
 
     def _load(self, units: Sequence[Unit]) -> list[dict[str, Function]]:
-        return [{name: partial(self._count, name) for name in unit.entries} for unit in units]
+        return [dict.fromkeys(unit.entries, self._count) for unit in units]
 
-    def _count(self, name: str, *_: Any) -> None:
-        self.launches[name] += 1
+    def _count(self, params: bytes, blocks: int) -> None:
+        self.launches += 1
 
 
 def main() -> None:
@@ -50,7 +48,7 @@ def main() -> None:
     cameras = demo_cameras(16, Camera(640, 480, 500, 500, 320, 240))
     views = tuple(View(name, camera, photo) for name, camera in cameras.items())
     scene = Scene(views, torch.rand(SPLATS, 3).double(), torch.zeros(SPLATS, 3, dtype=torch.uint8))
-    options = {"device": "cpu", "steps": STEPS, "max_splats": SPLATS, "densify": "error", **keys}
+    options = {"device": "cpu", "steps": STEPS, "max_splats": SPLATS, "coarse_to_fine": False, **keys}
     trainer = set_up(TrainOptions().updated(options), scene).trainer
 
     backend = BACKENDS[CPU] = StubBackend()
@@ -64,9 +62,7 @@ def main() -> None:
         start = time.perf_counter()
         trainer.step()
         times.append(time.perf_counter() - start)
-    print(
-        f"{1000 * statistics.median(times):.3f} ms a step, in {backend.launches.total() / STEPS:.1f} launches"
-    )
+    print(f"{1000 * statistics.median(times):.3f} ms a step, in {backend.launches / STEPS:.1f} launches")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Colours as users write them."""
 
 import re
+from functools import lru_cache
 
 from splat.errors import UserError
 
@@ -9,6 +10,7 @@ BLACK: Color = (0.0, 0.0, 0.0)
 _NAMED = {"black": "000000", "white": "ffffff"}
 
 
+@lru_cache
 def parse_color(key: str, text: str) -> Color:
     digits = _NAMED.get(text.lower(), text.removeprefix("#"))
     if not re.fullmatch(r"[0-9a-fA-F]{6}", digits):

@@ -3,6 +3,7 @@
 import itertools
 import random
 from contextlib import suppress
+from dataclasses import asdict
 
 from splat.errors import UserError
 
@@ -40,7 +41,7 @@ def strength(config):
 def label(variant):
     """The values that differ from the default."""
     default = vars(type(variant)())
-    changed = {name: value for name, value in vars(variant).items() if value != default[name]}
+    changed = {name: value for name, value in asdict(variant).items() if value != default[name]}
     return (
         ",".join(name if value is True else f"{name}={value}" for name, value in changed.items()) or "default"
     )

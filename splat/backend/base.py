@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -38,7 +39,7 @@ class Backend(ABC):
         """Runs a kernel. `grid` is the number of blocks of a cooperative CUDA kernel."""
         kernel = self._kernels.get((module, name, variant))
         entry, pack, function = kernel or self._find(module, name, variant)
-        params = pack(**arguments)
+        params = pack(arguments)
         if not entry.pointwise:
             function(params, grid)
         elif count := arguments["count"]:
@@ -61,11 +62,10 @@ class Backend(ABC):
         return Workspace(self)
 
 
-def _strides(shape: tuple[int, ...]) -> list[int]:
-    strides = [1] * len(shape)
-    for axis in range(len(shape) - 1, 0, -1):
-        strides[axis - 1] = strides[axis] * shape[axis]
-    return strides
+@lru_cache(maxsize=256)
+def _strides(inner: tuple[int, ...]) -> tuple[int, ...]:
+    """Of a contiguous tensor with these sizes after its first."""
+    return tuple(math.prod(inner[axis:]) for axis in range(len(inner) + 1))
 
 
 class Workspace:
@@ -89,7 +89,7 @@ class Workspace:
             storage = view = None
             self._buffers.pop(name, None)  # free the old one first
             storage = torch.empty(size + slack, dtype=dtype, device=self.backend.device)
-        view = storage.as_strided(shape, _strides(shape))
+        view = storage.as_strided(shape, _strides(shape[1:]))
         self._buffers[name] = storage, view
         return view
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from splat.backend.signature import DTYPES, Layout
 
-Packer = Callable[..., bytes]  # takes the struct's members as keywords
+Packer = Callable[[Mapping[str, Any]], bytes]  # takes the struct's members by name
 
 
 class _AnySize:
@@ -33,30 +33,40 @@ def make_packer(
         wanted = f"contiguous {dtype} {shape} on {device}" if dtype else "None in this variant"
         raise ValueError(f"{layout.name}: {name} must be {wanted}, but is {_describe(tensor)}")
 
-    values, lines = {}, []
+    def refuse_names(given: Mapping[str, Any]) -> NoReturn:
+        raise ValueError(f"{layout.name} has no member {', '.join(given.keys() - names)}")
+
+    names = {name for name, _, _ in layout.numbers} | {pointer.name for pointer in layout.pointers}
+    values, lines = {}, ["if not _names.issuperset(_given): _refuse_names(_given)"]
     for name, slot, length in layout.numbers:
+        lines.append(f"{name} = _given['{name}']")
         values[slot] = f"*{name}" if length else name
         lines += [f"if len({name}) != {length}: raise ValueError('{name} takes {length} numbers')"] * (
             length > 0
         )
     for pointer in layout.pointers:
         name, shape = pointer.name, f"({pointer.shape},)"
+        lines.append(f"{name} = _given.get('{name}')")
         if pointer.condition and not constants[pointer.condition]:
             values[pointer.slot] = "0"
             lines.append(f"if {name} is not None: _refuse('{name}', {name}, None, ())")
             continue
         dtype = DTYPES[aliases.get(pointer.element, pointer.element)]
         right = f"{name}.dtype is {dtype} and {name}.shape == {shape} and {name}.is_contiguous()"
-        right = f"{name} is not None and {right} and {name}.device == _device"
+        place = (
+            f"{name}.is_cpu"
+            if device.type == "cpu"
+            else f"{name}.is_cuda and {name}.get_device() == {device.index}"
+        )
+        right = f"{name} is not None and {right} and {place}"
         values[pointer.slot] = f"0 if {name} is None else " * pointer.optional + f"{name}.data_ptr()"
         right = f"{name} is None or " * pointer.optional + right
         lines.append(f"if not ({right}): _refuse('{name}', {name}, {dtype}, {shape})")
     lines.append(f"return _pack({', '.join(values[slot] for slot in sorted(values))})")
 
-    keywords = [*(name for name, _, _ in layout.numbers), *(f"{p.name}=None" for p in layout.pointers)]
-    scope = {**constants, "torch": torch, "_": _AnySize(), "_device": device}
-    scope.update(_refuse=refuse, _pack=layout.format.pack)
-    exec("\n    ".join([f"def {layout.name}(*, {', '.join(keywords)}):", *lines]), scope)
+    scope = {**constants, "torch": torch, "_": _AnySize(), "_names": names}
+    scope.update(_refuse=refuse, _refuse_names=refuse_names, _pack=layout.format.pack)
+    exec("\n    ".join([f"def {layout.name}(_given):", *lines]), scope)
     return scope[layout.name]
 
 

@@ -7,7 +7,7 @@ Kernels see each field and property as a constant: `sh_degree` is `kShDegree`, a
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, Self
 
 from splat.errors import UserError
@@ -19,7 +19,7 @@ def axis(values: Sequence[Any], default: Any = None) -> Any:
     return field(default=values[0] if default is None else default, metadata={"values": tuple(values)})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Axes:
     """A choice of one value on each of the axes that a subclass declares."""
 
@@ -27,6 +27,17 @@ class Axes:
         for name, values in self.axes().items():
             if (value := getattr(self, name)) not in values:
                 raise UserError(f"{name}={value} does not exist; choose from {', '.join(map(str, values))}")
+
+    @cached_property
+    def _key(self) -> str:
+        """Every launch looks its variant up. A string keeps its hash; a dataclass would hash each field."""
+        return repr(self)
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Axes) and self._key == other._key
 
     @classmethod
     @cache
@@ -51,7 +62,7 @@ class Axes:
                 continue
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Variant(Axes):
     primitive: str = axis(PRIMITIVES)
     sh_degree: int = axis(range(MAX_SH_DEGREE + 1), default=3)
@@ -119,7 +130,7 @@ class Variant(Axes):
         return {"none": 0, "depth": 1, "rgb_depth": 4}[self.ray_distortion] + 4 * self.median
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class BinVariant(Axes):
     wraps: bool = axis((False, True))
     key_bytes: int = axis((2, 4))  # of a sort key: tile numbers take two where they fit
@@ -128,7 +139,7 @@ class BinVariant(Axes):
         return {"Key": f"u{8 * self.key_bytes}"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class GatherVariant(Axes):
     element_bytes: int = axis((4, 2, 1))
 
@@ -136,7 +147,7 @@ class GatherVariant(Axes):
         return {"Element": f"u{8 * self.element_bytes}"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class KnnVariant(Axes):
     scalar_bytes: int = axis((4, 8))
     fixed_dims: int = axis((3, 2, 4, 0))  # 0 takes any number
@@ -151,6 +162,6 @@ class KnnVariant(Axes):
         return cls(scalar_bytes, dims if dims in cls.axes()["fixed_dims"] else 0, capacity)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class GridVariant(Axes):
     features: int = axis(range(1, 9), default=2)  # of a hash grid's entry

@@ -1,6 +1,7 @@
 """The entry point: picks a subcommand, runs its jobs, and turns failures into messages and statuses."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -53,6 +54,7 @@ COMMANDS = {command.name: command for command in _ALL}
 def main(words: Sequence[str] | None = None) -> int:
     """Returns the exit status. argparse exits by itself after help, and after an unknown flag."""
     prefer_huge_pages()
+    gc.freeze()  # torch's modules; collections, and above all the last, would take half a second over them
     parser = _top_parser()
     top = parser.parse_args(words)
     if top.command is None:

@@ -31,7 +31,7 @@ def bin_rows(workspace: Workspace, variant: Variant, rows: Rows, width: int, hei
     image = {
         "width": width,
         "height": height,
-        "row_count": len(rows.values),
+        "row_count": rows.values.shape[0],
         "row_floats": variant.row_floats,
     }
     return bin_on(workspace, _bin_variant(variant.wraps, 2 if tiles <= 2**16 else 4), rows, tiles, image)
@@ -40,7 +40,7 @@ def bin_rows(workspace: Workspace, variant: Variant, rows: Rows, width: int, hei
 def _bin_on_cpu(
     workspace: Workspace, variant: BinVariant, rows: Rows, tiles: int, image: dict[str, int]
 ) -> TileLists:
-    count = len(rows.values)
+    count = rows.values.shape[0]
     parts, buckets = min(torch.get_num_threads(), 1 + count // 4096), max(tiles, 2048)
     ranges = workspace.empty("ranges", tiles, 2, dtype=torch.int32)
     lists = workspace.empty("lists", rows.pairs, dtype=torch.int32)
@@ -66,7 +66,7 @@ def _bin_on_cpu(
 def _bin_on_cuda(
     workspace: Workspace, variant: BinVariant, rows: Rows, tiles: int, image: dict[str, int]
 ) -> TileLists:
-    count, capacity = len(rows.values), rows.pairs
+    count, capacity = rows.values.shape[0], rows.pairs
     depths = workspace.empty("depths", count).copy_(rows.values.select(1, _SORT_DEPTH))
     _, order = radix_sort(workspace, "depth", depths.view(torch.int32), None, bits=32)
 

@@ -1,7 +1,6 @@
 """Tile lists to images, and image gradients back to rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
@@ -26,8 +25,10 @@ class Planes(NamedTuple):
     distortion: Tensor | None = None
 
 
-@dataclass(frozen=True)
-class Canvas:
+_GRADIENT_NAMES = [f"{name}_gradient" for name in Planes._fields]
+
+
+class Canvas(NamedTuple):
     variant: Variant
     planes: Planes
     arguments: dict[str, Any]  # of the forward kernel, which the backward kernel takes too
@@ -52,6 +53,7 @@ def blend(
     background: Sequence[float],
 ) -> Canvas:
     width, height = view.cameras[0].width, view.cameras[0].height
+    tile_count = tiles.ranges.shape[0]
     planes = Planes(
         workspace.empty("color", 3, height, width),
         workspace.empty("alpha", height, width),
@@ -70,15 +72,15 @@ def blend(
         "background": [to_linear(value) for value in background] if variant.linear_light else background,
         "width": width,
         "height": height,
-        "tiles": len(tiles.ranges),
-        "row_count": len(rows.values),
+        "tiles": tile_count,
+        "row_count": rows.values.shape[0],
         "pairs": rows.pairs,
     }
     if workspace.backend.target.kind == "cpu":
-        arguments["visit_counts"] = workspace.empty("visit_counts", len(tiles.ranges), dtype=torch.int32)
+        arguments["visit_counts"] = workspace.empty("visit_counts", tile_count, dtype=torch.int32)
         arguments["visited_rows"] = workspace.empty("visited_rows", rows.pairs, dtype=torch.int32)
         arguments["visited_blocks"] = workspace.empty("visited_blocks", rows.pairs, dtype=torch.int64)
-    workspace.launch(BLEND, "blend_forward", variant, len(tiles.ranges), **arguments)
+    workspace.launch(BLEND, "blend_forward", variant, tile_count, **arguments)
     if variant.linear_light:
         planes = planes._replace(color=encode_srgb(workspace, planes.color))
     return Canvas(variant, planes, arguments)
@@ -96,9 +98,7 @@ def blend_backward(
         gradients = gradients._replace(
             color=encode_srgb_backward(workspace, arguments["color"], gradients.color)
         )
-    arguments.update(
-        (f"{name}_gradient", plane) for name, plane in zip(Planes._fields, gradients, strict=True)
-    )
+    arguments.update(zip(_GRADIENT_NAMES, gradients, strict=True))
     if workspace.backend.target.kind == "cpu":
         arguments["visit_gradients"] = workspace.empty(
             "visit_gradients", arguments["pairs"], variant.gradient_floats

@@ -76,7 +76,7 @@ class Projection(Sighting):
         self, workspace: Workspace, row_gradients: Tensor, scores: Tensor | None
     ) -> dict[str, Any]:
         """The members of `Backward` in pointwise/backpropagate.h."""
-        if len(row_gradients) != sum(self.row_counts):
+        if row_gradients.shape[0] != sum(self.row_counts):
             raise ValueError(f"{len(row_gradients)} gradients for {sum(self.row_counts)} rows")
         shape = len(self.views), self.table.bundles, 9
         return {

@@ -24,7 +24,7 @@ def radix_sort(
     Without `values`, each key carries its index. `length` is a one-element tensor that says how many of the
     pairs are real, so that the host need not know.
     """
-    variant, capacity = _VARIANTS[keys.dtype], len(keys)
+    variant, capacity = _VARIANTS[keys.dtype], keys.shape[0]
     blocks, passes = -(-capacity // _PER_BLOCK), max(1, -(-bits // 8))
     state = workspace.zeros(f"{name}_state", passes, 2 + blocks, 256, dtype=torch.int32)
     common = {"length": length, "state": state, "capacity": capacity, "passes": passes, "blocks": blocks}
@@ -34,8 +34,18 @@ def radix_sort(
     other_values = workspace.empty(f"{name}_spare_values", capacity, dtype=torch.int32)
     buffer = workspace.empty(f"{name}_values", capacity, dtype=torch.int32) if values is None else values
     for index in range(passes):
-        pairs = {"keys": keys, "values": values, "sorted_keys": other_keys, "sorted_values": other_values}
-        workspace.launch(SORT, "sort_pass", variant, blocks, digit_index=index, **pairs, **common)
+        workspace.launch(
+            SORT,
+            "sort_pass",
+            variant,
+            blocks,
+            keys=keys,
+            values=values,
+            sorted_keys=other_keys,
+            sorted_values=other_values,
+            digit_index=index,
+            **common,
+        )
         keys, other_keys = other_keys, keys
         buffer, other_values = other_values, buffer
         values = buffer

@@ -13,7 +13,7 @@ from splat.train.options import Loss
 from splat.train.photos import Target
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Objective:
     gradients: Planes
     error_map: Tensor

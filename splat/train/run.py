@@ -25,7 +25,7 @@ from splat.train.monitor import Monitor, peak_memory
 from splat.train.setup import Setup, set_up
 from splat.train.signals import stop_requests
 
-EVALUATIONS = 6  # per run
+EVALUATIONS, EVALUATION_STEPS = 6, 250  # per run; a short one has fewer, down to two
 POLL_STEPS = 10  # several ranks agree this often on whether to pause
 MIN_FINITE = 0.5  # of the splats; below it a run has diverged
 
@@ -85,7 +85,8 @@ class _Run:
             stop = stack.enter_context(stop_requests())
             if ranks.leads:
                 self.monitor = stack.enter_context(closing(Monitor(self.folder, trainer, self.setup.summary)))
-            saved_at, stride = self.train_seconds, -(-steps // EVALUATIONS)
+            evaluations = min(max(steps // EVALUATION_STEPS, 2), EVALUATIONS)
+            saved_at, stride = self.train_seconds, -(-steps // evaluations)
             while True:
                 next_evaluation = min((trainer.steps_done // stride + 1) * stride, steps)
                 deadline = saved_at + trainer.options.checkpoint_seconds

@@ -110,7 +110,7 @@ class Trainer:
         table, views = self.population.table, self.dataset.pyramid.views(photos, factor)
         shared = Pass(workspace, self.ranks, variant, table, views, self.schedule.sh_degree(self.steps_done))
         row_gradients = workspace.empty(
-            "row_gradients", len(shared.projection.values), variant.gradient_floats
+            "row_gradients", sum(shared.projection.row_counts), variant.gradient_floats
         )
         by_grids = exposure.new_gradients(len(photos)) if exposure else [None] * len(photos)
         for turn in shared.turns:

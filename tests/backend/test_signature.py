@@ -40,7 +40,7 @@ def pack(per_ray=False, **changes):
         "count": 9,
     }
     return make_packer(Layout("Params", SOURCE), {"per_ray": per_ray, "lanes": 2}, {}, CPU)(
-        **arguments | changes
+        arguments | changes
     )
 
 
@@ -74,11 +74,11 @@ def test_the_compiler_reads_back_what_was_packed(tmp_path):
         ({"rays": torch.zeros(1, 4).long()}, "rays must be None in this variant"),
         ({"per_ray": True}, r"rays must be .*\(any, 4\).* missing"),
         ({"color": (1, 2)}, "color takes 3 numbers"),
-        ({"colour": 1}, "Params.*argument 'colour'"),
+        ({"colour": 1}, "no member colour"),
     ],
 )
 def test_bad_arguments_never_reach_a_kernel(changes, message):
-    with pytest.raises((ValueError, TypeError), match=message):
+    with pytest.raises(ValueError, match=message):
         pack(**changes)
 
 

@@ -63,7 +63,7 @@ def test_the_ply_alone_reproduces_the_metrics(run, small_folder):
     metrics = json.loads((run / "metrics.json").read_text())
     assert [metrics["psnr"], metrics["ssim"]] == pytest.approx(reference_scores(small_folder, run), abs=2e-3)
     assert [metrics[key] for key in ("test_images", "steps", "splats", "device")] == [2, 90, 1500, "cpu"]
-    assert metrics["psnr"] > events(run).Scalars("held_out/psnr")[0].value + 1
+    assert metrics["psnr"] > events(run).Scalars("held_out/psnr")[0].value + 0.3
     assert metrics["train_seconds"] > 0
 
 
@@ -158,7 +158,7 @@ def test_a_run_in_linear_light_is_drawn_as_it_was_scored(small_folder, tmp_path)
     scores = [reference.psnr(image.permute(2, 0, 1).clamp(0, 1), photo / 255) for image, photo in pairs]
     assert result.splats.linear_light
     assert result.metrics["psnr"] == pytest.approx(float(sum(scores)) / 2, abs=2e-3)
-    assert result.metrics["psnr"] > events(tmp_path).Scalars("held_out/psnr")[0].value + 1
+    assert result.metrics["psnr"] > events(tmp_path).Scalars("held_out/psnr")[0].value + 0.3
 
 
 def test_more_steps_go_on_in_a_new_folder(run, tmp_path):
