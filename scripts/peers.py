@@ -43,7 +43,8 @@ def race_opensplat(binary: str, folder: str, keys: Mapping[str, Any]) -> Iterato
 
     yield row("OpenSplat", keys["steps"], len(splats), peer_psnr, peer_seconds)
     _splatlens(folder, {**keys, "steps": 10})  # builds the kernels
-    yield row("Splatlens", *_splatlens(folder, keys))
+    repeats = sorted((_splatlens(folder, keys) for _ in range(3)), key=lambda result: result[-1])
+    yield row("Splatlens, median of 3", *repeats[1])  # a short run catches more of the machine's noise
     for twentieths in range(1, 21):
         result = _splatlens(folder, {**keys, "steps": -(-keys["steps"] * twentieths // 20)})
         if result[2] >= peer_psnr:

@@ -37,7 +37,7 @@ struct BlendForward {
   Visits visits;
 };
 
-INLINE void blend_tile(const Canvas& canvas, const Visits& visits, int index) {
+INLINE void blend_tile(const Canvas canvas, const Visits& visits, int index) {
   const Tile tile(index, canvas.width, canvas.height);
   const int begin = canvas.ranges[2 * index], end = canvas.ranges[2 * index + 1];
   const float width = canvas.width;
@@ -51,7 +51,8 @@ INLINE void blend_tile(const Canvas& canvas, const Visits& visits, int index) {
     const int* rows = canvas.lists + batch;
     for (int i = kLanes; i < min(2 * kLanes, end - batch); ++i) __builtin_prefetch(&row_of(canvas, rows[i]));
     const Ellipse ellipses(
-        gather<Footprint>([&](int lane) { return &row_of(canvas, rows[min(lane, count - 1)]).footprint.x; }));
+        gather<Footprint>([&](int lane) { return &row_of(canvas, rows[min(lane, count - 1)]).footprint.x; }),
+        kSlack - canvas.trim);
     Int halves[2];
     for (int half = 0; half < 2; ++half) {
       halves[half] = touched_blocks<8, 4, kBlockWidth, kBlockHeight>(
@@ -66,7 +67,8 @@ INLINE void blend_tile(const Canvas& canvas, const Visits& visits, int index) {
       visits.visited_blocks[visit++] = touched;
       const TileSplat splat(row_of(canvas, rows[lane]), rows[lane], tile.left, tile.top);
       for_each_sample(blocks, touched, splat, width, [&](int block, const Sample& sample) {
-        if (__builtin_expect(!any(blocks[block].alive()), 0)) open &= ~(u64{1} << block);
+        if (__builtin_expect(!any(is_open(canvas, blocks[block].transmittance)), 0))
+          open &= ~(u64{1} << block);
         blocks[block].add(splat, sample);
       });
     }

@@ -29,12 +29,20 @@ struct Canvas {
   float* distortion;  // [height, width] if distorts
   float* saved;       // [saved_planes, height, width] if saved_planes
   float background[3];
+  // Shortcuts, for whole blocks of pixels. At zero, neither changes the image.
+  float opaque_below;  // the transmittance under which a block takes no more splats
+  float trim;          // a splat skips blocks in which its alpha is under 2^trim / 255
   int width;
   int height;
   int tiles;
   int row_count;
   int pairs;
 };
+
+// Whether a pixel keeps its block open.
+INLINE Mask is_open(const Canvas& canvas, Real transmittance) {
+  return transmittance >= max(canvas.opaque_below, kMinTransmittance);
+}
 
 // `Patch` is the back end's group of pixels, one per lane. It has `x`, `y` and `inside` (the image), and
 // `load(planes, plane)` and `store(planes, plane, value)`, which skip what lies outside.

@@ -52,7 +52,9 @@ INLINE Cells columns_of(Interval interval, float width, int size) {
           min(before.count + after.count, Int(ceil_div(static_cast<int>(width), size)))};
 }
 
-// Where alpha reaches 1/255, with a little slack for rounding.
+constexpr float kSlack = 1e-3f;  // for rounding
+
+// Where alpha reaches 2^-slack / 255.
 struct Ellipse {
   Real x, y;
   Real half_width, half_height;
@@ -61,7 +63,7 @@ struct Ellipse {
   Real rightmost_dy;
 
   Ellipse() = default;
-  INLINE explicit Ellipse(const Footprint& footprint, float slack = 1e-3f) : x(footprint.x), y(footprint.y) {
+  INLINE explicit Ellipse(const Footprint& footprint, float slack = kSlack) : x(footprint.x), y(footprint.y) {
     const Real inverse_ux = 1.f / footprint.ux;
     shear = -footprint.uy * inverse_ux;
     aspect = footprint.vy * inverse_ux;

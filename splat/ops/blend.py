@@ -28,6 +28,16 @@ class Planes(NamedTuple):
 _GRADIENT_NAMES = [f"{name}_gradient" for name in Planes._fields]
 
 
+class Shortcuts(NamedTuple):
+    """Faint work that training may skip, a block of pixels at a time. See `Canvas` in math/composite.h."""
+
+    opaque_below: float = 0.0
+    trim: float = 0.0
+
+
+EXACT = Shortcuts()
+
+
 class Canvas(NamedTuple):
     variant: Variant
     planes: Planes
@@ -35,12 +45,23 @@ class Canvas(NamedTuple):
 
 
 def draw(
-    workspace: Workspace, variant: Variant, rows: Rows, view: Views, background: Sequence[float] = (0, 0, 0)
+    workspace: Workspace,
+    variant: Variant,
+    rows: Rows,
+    view: Views,
+    background: Sequence[float] = (0, 0, 0),
+    shortcuts: Shortcuts = EXACT,
 ) -> Canvas:
     """Bins and blends one view's rows."""
     width, height = view.cameras[0].width, view.cameras[0].height
     return blend(
-        workspace, variant, rows, bin_rows(workspace, variant, rows, width, height), view, background
+        workspace,
+        variant,
+        rows,
+        bin_rows(workspace, variant, rows, width, height),
+        view,
+        background,
+        shortcuts,
     )
 
 
@@ -51,6 +72,7 @@ def blend(
     tiles: TileLists,
     view: Views,
     background: Sequence[float],
+    shortcuts: Shortcuts = EXACT,
 ) -> Canvas:
     width, height = view.cameras[0].width, view.cameras[0].height
     tile_count = tiles.ranges.shape[0]
@@ -70,6 +92,8 @@ def blend(
         if variant.saved_planes
         else None,
         "background": [to_linear(value) for value in background] if variant.linear_light else background,
+        "opaque_below": shortcuts.opaque_below,
+        "trim": shortcuts.trim,
         "width": width,
         "height": height,
         "tiles": tile_count,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from splat.ops.blend import Shortcuts
 from splat.ops.step import Rates
 
 # Adam's rates at the start and the end, with a geometric decay between. Means are in camera radii.
@@ -13,6 +14,8 @@ AGNOSTIC_MEAN_RATE = 0.6  # times the above, under the scale-agnostic rule, whos
 FIRST_TRUST, LAST_TRUST = 4e-4, 4e-6  # τ of the colour trust region
 SHORT_RUN = 1500  # views; the above are for runs up to this long
 PROGRESS_PER_BAND = 0.15  # low SH bands settle before higher ones may explain the same colours
+OPAQUE_BELOW = 0.01  # transmittance of a whole block; what lies behind hardly shows, and would hardly learn
+TRIM, TRIM_ENDS = 2.5, 0.8  # the faint rims are skipped until here, and the rest of the run fits them in
 GEOMETRY_RAMP = 0.2  # depth losses reach their weight here; earlier depths mean little
 
 
@@ -64,6 +67,9 @@ class Schedule:
 
     def sh_degree(self, step: int) -> int:
         return max(int(self.progress(step) / PROGRESS_PER_BAND), self.first_degree)
+
+    def shortcuts(self, step: int) -> Shortcuts:
+        return Shortcuts(OPAQUE_BELOW, TRIM if self.progress(step) < TRIM_ENDS else 0.0)
 
     def geometry_weight(self, step: int) -> float:
         return min(self.progress(step) / GEOMETRY_RAMP, 1.0)

@@ -130,7 +130,7 @@ class Trainer:
         view, target = self.dataset.pyramid.views([photo], factor), self.dataset.photos[photo]
         target = target.shrunk(workspace, target.photo.pixels.shape[2] // view.cameras[0].width)
         background = self._background(photo, transparent=target.photo.alpha is not None)
-        canvas = draw(workspace, variant, rows, view, background)
+        canvas = draw(workspace, variant, rows, view, background, self.schedule.shortcuts(self.steps_done))
         planes = canvas.planes
         if exposure:
             grid = exposure.grid(photo)

@@ -1,8 +1,14 @@
 """The error map's reduction inside the backward blend. test_rasterize.py checks images and gradients."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
+from splat.backend.variant import Variant
+from splat.ops.blend import EXACT, Planes, Shortcuts, blend_backward, draw
+from splat.ops.cameras import Views
+from splat.ops.project import project
 from splat.ops.table import Table
 from tests.ops.measure import assert_rows_near
 from tests.ops.pipeline import run_reference, run_views, visible_splats
@@ -31,3 +37,27 @@ def test_accumulation_equals_its_definition(backend, variant):
     assert_rows_near(
         f"accum={variant.accum}", scores[sure], truth[sure], 1e-3 if variant.per_ray else 3e-4
     )  # rays at a fisheye's rim
+
+
+@pytest.mark.parametrize(
+    "shortcuts", [Shortcuts(opaque_below=0.3), Shortcuts(trim=3)], ids=["opaque", "trim"]
+)
+def test_shortcuts_skip_only_faint_work_and_the_backward_pass_skips_the_same(backend, shortcuts):
+    variant, workspace = Variant(), backend.workspace()
+    camera = camera_for(variant)
+    splats = make_splats(camera, "3dgs", 3)
+    splats = replace(splats, log_scales=splats.log_scales + 0.5).to(backend.device)
+    view = Views.upload([camera], backend.device)
+    rows = project(workspace, variant, Table.from_splats(splats), view).rows[0]
+    exact = draw(workspace, variant, rows, view, shortcuts=EXACT).planes.alpha.clone()
+    canvas = draw(workspace, variant, rows, view, shortcuts=shortcuts)
+    lost = exact - canvas.planes.alpha
+    assert lost.min() > -2e-4 and lost.max() > 1e-3
+    assert lost.max() < 0.3 if shortcuts.opaque_below else lost.mean() < 8 / 255
+
+    # The image is linear in the colours, so they and their gradients give it back.
+    gradients = workspace.empty("gradients", len(rows.values), variant.gradient_floats)
+    blend_backward(workspace, canvas, Planes(torch.ones_like(canvas.planes.color)), None, gradients)
+    torch.testing.assert_close(
+        (gradients[:, :3] * rows.values[:, 8:11]).sum(0), canvas.planes.color.sum((1, 2)), rtol=2e-5, atol=0
+    )
