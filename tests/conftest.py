@@ -1,7 +1,7 @@
 """The `backend` fixture runs a test on each back end: cpu, emulated, and cuda where there is a GPU.
 
-Unless `--backends` chooses, tests marked `core` run at every CPU vector width, and with `--all` so does all
-of tests/ops.
+Unless `--backends` chooses, tests marked `core` run at every CPU vector width up to the machine's. With
+`--all`, all of tests/ops runs at every width.
 """
 
 import os
@@ -50,7 +50,9 @@ def pytest_generate_tests(metafunc):
 @cache
 def default_backends():
     others = [lanes for lanes in TILES if lanes != named_backend("cpu").target.lanes]
-    widths = [pytest.param(f"cpu{lanes}", marks=pytest.mark.other_width) for lanes in others]
+    # Vectors wider than the machine's take ten times as long to compile.
+    wider = {lanes: [pytest.mark.slow] * (lanes > named_backend("cpu").target.lanes) for lanes in others}
+    widths = [pytest.param(f"cpu{lanes}", marks=[pytest.mark.other_width, *wider[lanes]]) for lanes in others]
     return ["cpu", *widths, "emulated", *["cuda"] * torch.cuda.is_available()]
 
 

@@ -9,7 +9,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from splat.backend import Workspace
-from splat.camera import Camera
 from splat.errors import UserError
 from splat.ops.population import draw_uniform, random_key
 from splat.ops.table import BUNDLE, LOG_SCALE, ROTATION, Table, bundle
@@ -24,7 +23,6 @@ OPACITY = 0.5
 MAX_LOGIT = 8.0  # formats that round opacity to 0 or 1 leave it no gradient
 SCALE = 1.1  # of the spacing: splats that overlap cover the photos at once, and all get gradients
 MIN_SCALE, MAX_SCALE = 1e-5, 0.5  # camera radii
-MIN_POINTS, SEEDED_POINTS = 100, 10_000  # a cloud below the first is seeded up to the second
 
 
 @dataclass(frozen=True)
@@ -34,20 +32,12 @@ class Initialiser:
     options: TrainOptions
     notes: list[str]  # gains what the user should know
 
-    def population(self, points: Tensor, colors: Tensor, cameras: Sequence[Camera]) -> Population:
-        """`points` and `cameras` are in the training frame."""
+    def population(self, points: Tensor, colors: Tensor) -> Population:
+        """`points` are in the training frame."""
         options, device = self.options, self.workspace.backend.device
         assert options.max_splats is not None
         limit = options.init.count or options.max_splats
         points, colors = points.to(device, torch.float32), colors.to(device) / 255
-        if len(points) < min(MIN_POINTS, limit):
-            seeds = _inside_frusta(
-                cameras, self._uniform("seeds", min(SEEDED_POINTS, limit) - len(points), 2)
-            )
-            self.notes.append(
-                f"The model has {len(points)} points, so {len(seeds):,} were scattered in the views."
-            )
-            points, colors = torch.cat([points, seeds]), torch.cat([colors, torch.full_like(seeds, 0.5)])
         if len(points) > limit:
             self.notes.append(
                 f"The {len(points):,} points were thinned to {limit:,}, most where they are dense."
@@ -129,15 +119,3 @@ class Initialiser:
 
     def _normal(self, purpose: str, *shape: int) -> Tensor:
         return torch.special.ndtri(self._uniform(f"{purpose} {self.ranks.index}", *shape))
-
-
-def _inside_frusta(cameras: Sequence[Camera], uniform: Tensor) -> Tensor:
-    """One point for each row of (N, 2) uniform numbers: on a pixel's ray, from 0.3 to 3 radii away."""
-    chosen = cameras[:: -(-len(cameras) // 64)]
-    points = []
-    for camera, numbers in zip(chosen, uniform.cpu().double().tensor_split(len(chosen)), strict=True):
-        rays, valid = camera.resized(64, 64).rays()
-        rays = rays[valid] if valid.any() else rays.flatten(0, 1)
-        directions = rays[(numbers[:, 0] * len(rays)).long()] @ camera.world_to_camera[:3, :3]
-        points.append(camera.center + directions * 0.3 * 10 ** numbers[:, 1:2])
-    return torch.cat(points).to(uniform)

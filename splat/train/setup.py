@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from splat.backend import backend_for
 from splat.errors import UserError
@@ -24,8 +25,11 @@ from splat.train.ranks import Ranks
 from splat.train.report import report
 from splat.train.scenes import original_scene, with_scene
 from splat.train.schedule import Schedule
+from splat.train.seeding import stereo_points
 from splat.train.trainer import State, Trainer
 from splat.train.variants import kernels_of, training_variant
+
+MIN_POINTS, SEEDED_POINTS = 100, 8000  # a cloud below the first gains the second
 
 
 @dataclass(frozen=True)
@@ -75,8 +79,7 @@ def set_up(options: TrainOptions, given: Scene | None = None, resume_from: Path 
         if splats:
             population = initialiser.population_from(splats.splats, splats.offset, frame)
         else:
-            cameras = [dataset.cameras[photo] for photo in dataset.train]
-            population = initialiser.population(frame.points(scene.points), scene.colors, cameras)
+            population = initialiser.population(*_first_points(scene, frame, dataset, options, notes))
         workspace.release()
     trainer = Trainer(workspace, ranks, options, dataset, population, state)
     if options.free_space:
@@ -84,6 +87,17 @@ def set_up(options: TrainOptions, given: Scene | None = None, resume_from: Path 
     summary = report(trainer, scene, needs, available, notes)
     seconds = checkpoint.train_seconds if checkpoint else 0.0
     return Setup(trainer, frame, seconds, summary, lambda: given or original_scene(options))
+
+
+def _first_points(
+    scene: Scene, frame: Frame, dataset: Dataset, options: TrainOptions, notes: list[str]
+) -> tuple[Tensor, Tensor]:
+    points, limit = frame.points(scene.points), options.init.count or options.max_splats or 0
+    if len(points) >= min(MIN_POINTS, limit):
+        return points, scene.colors
+    seeds, colors = stereo_points(dataset, min(SEEDED_POINTS, limit), options.seed)
+    notes.append(f"The model has {len(points)} points, so {len(seeds):,} were found by matching the photos.")
+    return torch.cat([points, seeds]), torch.cat([scene.colors, colors])
 
 
 def _first_state(options: TrainOptions, dataset: Dataset, ranks: Ranks) -> State:

@@ -5,8 +5,10 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from splat.backend import BACKENDS
+from splat.ops.blend import EXACT
 from splat.train.evaluate import evaluate
 from splat.train.options import TrainOptions
+from splat.train.schedule import Schedule
 from splat.train.setup import set_up
 from tests.conftest import named_backend
 
@@ -36,6 +38,8 @@ def trained(scene, **keys):
     ids=["default", "3dgut"],
 )
 def test_a_short_run_tracks_the_cpus(backend, small_scene, keys, monkeypatch):
+    # The back ends' blocks of pixels differ, and with them what the shortcuts skip.
+    monkeypatch.setattr(Schedule, "shortcuts", lambda *_: EXACT)
     losses, psnr, trainer = trained(few_points(small_scene), device=str(backend.device), **keys)
     monkeypatch.setitem(BACKENDS, torch.device("cpu"), named_backend("cpu"))
     expected_losses, expected_psnr, _ = trained(few_points(small_scene), **keys)
@@ -121,11 +125,12 @@ def test_the_result_does_not_depend_on_the_inputs_origin_or_units(small_scene):
 
 
 @pytest.mark.parametrize("count", [0, 3])
-def test_a_model_without_points_is_seeded_where_the_cameras_look(small_scene, count):
+def test_a_model_without_points_is_seeded_from_its_photos(small_scene, count):
     scene = replace(small_scene, points=small_scene.points[:count], colors=small_scene.colors[:count])
-    losses, _, trainer = trained(scene, steps=100)
+    with torch.device("meta"):
+        _, psnr, trainer = trained(scene, steps=100)
     assert len(trainer.population) == 600
-    assert losses[-14:].mean() < 0.8 * losses[:14].mean()
+    assert psnr > trained(few_points(small_scene), steps=100)[1] - 3
 
 
 def test_damaged_splats_are_replaced(small_scene):

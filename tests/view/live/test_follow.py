@@ -1,13 +1,13 @@
 """Following a run on disk."""
 
 import shutil
-from dataclasses import replace
 
 import pytest
 
 import splat
 from splat.errors import UserError
-from splat.train.checkpoint import load_checkpoint, save_checkpoint
+from splat.train.checkpoint import checkpoints_of, load_checkpoint, save_checkpoint
+from splat.train.ranks import Ranks
 from splat.view.live import follow
 from splat.view.live.follow import Follower
 from splat.view.live.server import announcement
@@ -36,8 +36,9 @@ def run(trained, tmp_path):
 def save(trained, run, step):
     """A checkpoint whose splats depend on the step."""
     checkpoint = load_checkpoint(trained)
-    checkpoint.population.table = model_of(seed=step).table
-    return save_checkpoint(run, replace(checkpoint, steps_done=step))
+    checkpoint.shards[0].table, checkpoint.state.steps_done = model_of(seed=step).table, step
+    save_checkpoint(run, checkpoint, Ranks(CPU))
+    return checkpoints_of(run)[-1]
 
 
 def test_it_waits_for_a_checkpoint_and_keeps_up_whatever_happens_to_them(
