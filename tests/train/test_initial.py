@@ -1,7 +1,6 @@
 import pytest
 import torch
 
-from splat.camera import Camera
 from splat.train.initial import Initialiser
 from splat.train.options import TrainOptions
 from splat.train.ranks import Ranks
@@ -49,7 +48,7 @@ def initial(backend, points, **keys):
     options = TrainOptions().updated({"max_splats": 10**6, **keys})
     colors = torch.full((len(points), 3), 51, dtype=torch.uint8)
     population = Initialiser(backend.workspace(), Ranks(backend.device), options, []).population(
-        points, colors, [Camera(8, 8, 8, 8, 4, 4)]
+        points, colors
     )
     return population.table.to_splats().to("cpu")
 
