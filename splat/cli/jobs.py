@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
+import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
 from hydra.errors import HydraException
@@ -18,6 +19,7 @@ from splat.cli.command import Command, Job, Options, leaves
 from splat.cli.overrides import MAX_JOBS, parse, to_override
 from splat.errors import UserError
 from splat.resources import resource_folder
+from splat.train.options import Section
 
 CONFIGS = resource_folder("configs")
 
@@ -39,8 +41,8 @@ def make_jobs(command: Command[Options], words: Sequence[str], multirun: bool) -
     try:
         with initialize_config_dir(str(CONFIGS), version_base=None):
             return [_job(command, chosen) for chosen in choices]
-    except (HydraException, OmegaConfBaseException) as error:
-        reason = str(error.__cause__ or error).partition("\n")[0]
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeError) as error:
+        reason = " ".join(str(error.__cause__ or error).partition("full_key:")[0].split())
         raise UserError(f"{reason}; check the command line and the files in {CONFIGS}") from error
 
 
@@ -53,7 +55,7 @@ def _job(command: Command[Options], chosen: Mapping[str, Any]) -> Job[Options]:
             continue
         if key in command.schema().keys() and value in _group_options(key):  # noqa: SIM118 (not a dict)
             overrides.append(f"{key}={value}")
-            given += _flatten(_composed(None, [f"+{key}={value}"]))
+            given += _keys_of_file(command, key, value)
         else:
             for leaf, checked in _checked(command, key, value).items():
                 overrides.append(to_override(leaf, checked))
@@ -75,6 +77,14 @@ def _checked(command: Command[Any], key: str, value: Any) -> dict[str, Any]:
 
 def _group_options(key: str) -> list[str]:
     return [path.stem for path in (CONFIGS / key).glob("*.yaml")]
+
+
+def _keys_of_file(command: Command[Any], group: str, name: str) -> list[str]:
+    """Without its header, Hydra would nest a file's keys under the group, which only a section can take."""
+    content = _composed(None, [f"+{group}={name}"])
+    if isinstance(content.get(group), dict) and not isinstance(getattr(command.schema(), group), Section):
+        raise UserError(f"the first line of {CONFIGS / group / name}.yaml must be `# @package _global_`")
+    return _flatten(content)
 
 
 def _composed(name: str | None, overrides: list[str]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from splat.cli import jobs
 from splat.cli.command import leaves
 from splat.cli.main import COMMANDS
 from splat.cli.train import TRAIN
+from splat.errors import UserError
 from splat.train.options import TrainOptions
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -56,6 +57,24 @@ def test_a_new_file_in_a_group_is_a_new_choice(configs, tmp_path, monkeypatch):
     (jobs.CONFIGS / "preset/mine.yaml").write_text("# @package _global_\npreset: best\nsteps: 77\n")
     (config,) = configs("preset=mine")
     assert (config["preset"], config["steps"]) == ("best", 77)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"# mine\n# @package _global_\nsteps: 77\n", "mine.yaml must be `# @package _global_`"),
+        (b"# @package _global_\nloss:\n\tssim: 0.3\n", 'mine.yaml", line 3'),
+        (b"# @package _global_\nsteps: 7\nsteps: 8\n", "duplicate key steps"),
+        (b"# @package _global_\nsteps: many\n", "'many'"),
+        (b"# @package _global_\nstep: 77\n", "'step'"),
+        (b"# @package _global_\n# caf\xe9\n", "utf-8"),
+    ],
+)
+def test_a_faulty_file_in_a_group_is_refused_with_the_cause(tmp_path, monkeypatch, content, cause):
+    monkeypatch.setattr(jobs, "CONFIGS", shutil.copytree(jobs.CONFIGS, tmp_path / "configs"))
+    (jobs.CONFIGS / "preset/mine.yaml").write_bytes(content)
+    with pytest.raises(UserError, match=re.escape(cause)):
+        jobs.make_jobs(TRAIN, ["preset=mine"], multirun=False)
 
 
 @pytest.mark.parametrize("path", PATHS)
