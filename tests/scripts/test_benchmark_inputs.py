@@ -1,7 +1,7 @@
 import pytest
 
 from splat import load_scene
-from tests.scripts.test_scripts import run
+from tests.scripts.running import run
 
 
 @pytest.mark.slow

@@ -1,18 +1,9 @@
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 import torch
 
 from splat import train
 from splat.demo import demo_cameras, write_demo
-
-SCRIPTS = Path(__file__).parents[2] / "scripts"
-
-
-def run(name, *words):
-    return subprocess.run([sys.executable, SCRIPTS / name, *words], capture_output=True, text=True)
+from tests.scripts.running import run, table
 
 
 def test_build_kernels_counts_the_variants():
@@ -23,8 +14,8 @@ def test_build_kernels_counts_the_variants():
 
 def test_build_kernels_reports_each_selected_kernel():
     pytest.importorskip("cuda.bindings")
-    table = run("build_kernels.py", "--target", "sm_90", "--module", "blend", "accum=none,avg").stdout
-    rows = [line.split() for line in table.splitlines()[1:]]
+    report = run("build_kernels.py", "--target", "sm_90", "--module", "blend", "accum=none,avg").stdout
+    rows = [line.split() for line in report.splitlines()[1:]]
     assert sorted((row[0], row[-1]) for row in rows) == [
         (f"blend_{way}", f"accum={accum}") for way in ("backward", "forward") for accum in ("avg", "none")
     ]
@@ -39,8 +30,7 @@ def test_build_kernels_refuses_a_lens_that_does_not_exist():
 
 def test_the_benchmarks_stages_add_up_to_its_step(tmp_path):
     write_demo(tmp_path, {name: camera.resized(40, 30) for name, camera in demo_cameras(count=4).items()})
-    lines = run("benchmark.py", str(tmp_path), "device=cpu", "steps=10", "max_splats=900").stdout.splitlines()
-    row = dict(zip(*(line.strip("| ").split(" | ") for line in lines[::2]), strict=True))
+    (row,) = table(run("benchmark.py", tmp_path, "device=cpu", "steps=10", "max_splats=900"))
     stages = [float(row[name]) for name in list(row)[6:-1]]
     assert (row["Scene"], row["Splats"], len(stages)) == (tmp_path.name, "900", 8)
     assert sum(stages) == pytest.approx(float(row["ms/step"]), abs=0.05)
@@ -56,12 +46,18 @@ def test_count_cuda_counts_one_step_and_leaves_the_run_alone(tmp_path):
     train(data=str(scene), output=str(folder), device="cpu", steps=10, max_splats=900, free_space=False)
     before = {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
     lines = run("count_cuda.py", str(folder)).stdout.splitlines()
-    table = {name: cells for name, *cells in (line.strip("| ").split(" | ") for line in lines)}
-    launches, shuffles, _, barriers, atomics, lanes = map(float, table["`blend_backward`"][:6])
+    counts = {name: cells for name, *cells in (line.strip("| ").split(" | ") for line in lines)}
+    launches, shuffles, _, barriers, atomics, lanes = map(float, counts["`blend_backward`"][:6])
     assert (launches, barriers) == (1, 0)
     assert 0 < atomics <= 2 and atomics < lanes <= 12 * atomics <= shuffles + 0.1
-    assert 0 < int(table["Pixels hit, of those evaluated"][0].rstrip("%")) <= 100
+    assert 0 < int(counts["Pixels hit, of those evaluated"][0].rstrip("%")) <= 100
     assert before == {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+
+
+@pytest.mark.slow
+def test_host_time_makes_the_launches_of_a_gpu_step():
+    launches = float(run("host_time.py").stdout.split()[-2])
+    assert 16 <= launches < 17
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="it would run in earnest")
