@@ -12,6 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import closing
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -22,9 +23,11 @@ from splat.backend.build import build
 from splat.backend.cuda import CUDA_TARGET, Usage, cuda_toolchain, resource_usage
 from splat.errors import UserError
 from splat.ops.bin import TileLists, bin_rows
+from splat.ops.blend import EXACT
 from splat.ops.project import project
 from splat.ops.table import BUNDLE
 from splat.train.folder import resolve_options
+from splat.train.schedule import Schedule
 from splat.train.setup import set_up
 from splat.train.trainer import Trainer
 from tests.emulator.backend import EmulatedBackend
@@ -138,7 +141,7 @@ def count_step(trainer: Trainer, backend: EmulatedBackend) -> None:
 
     log: list[Any] = []
     backend.log = log
-    with TorchWork() as work:
+    with TorchWork() as work, patch.object(Schedule, "shortcuts", return_value=EXACT):
         trainer.step()
     backend.log = None
 

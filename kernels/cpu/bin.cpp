@@ -13,6 +13,7 @@ struct Bin {
   u64* keys;          // [2, row_count]: scratch
   u64* boxes;         // [row_count]: scratch
   int* counts;        // [parts, buckets]: scratch
+  float trim;         // as the blend's
   int width;
   int height;
   int tiles;
@@ -62,7 +63,7 @@ INLINE void write_keys_and_boxes(const Bin& p, Range rows) {
     const int count = min(rows.end - first, i64{kLanes});
     const auto footprint =
         gather<Footprint>([&](int lane) { return p.rows + (first + min(lane, count - 1)) * p.row_floats; });
-    const TileBox box(Ellipse(footprint), p.width, p.height);
+    const TileBox box(Ellipse(footprint, kSlack - p.trim), p.width, p.height);
     for (int lane = 0; lane < count; ++lane) {
       p.keys[first + lane] =
           u64{static_cast<u32>(as_int(footprint.sort_depth.v[lane]))} << 32 | (first + lane);
@@ -88,7 +89,8 @@ CPU_KERNEL(bin, Bin) {
   }
 
   const int across = ceil_div(p.width, kTileWidth);
-  const auto tiles_of = [=, boxes = p.boxes](i64 i, auto emit) {
+  const auto tiles_of = [=, boxes = p.boxes, last = i64{p.row_count} - 1](i64 i, auto emit) {
+    prefetch(boxes, static_cast<u32>(keys[min(i + 8, last)]));
     const u32 row = keys[i];
     const Box box = __builtin_bit_cast(Box, boxes[row]);
     // One flat loop costs one mispredicted branch per row; a nested one costs one per line of tiles.

@@ -18,18 +18,23 @@ INLINE const RowOf<float>& row_of(const Canvas& canvas, int row) {
   return reinterpret_cast<const RowOf<float>*>(canvas.rows)[row];
 }
 
+// A row may straddle two cache lines.
+INLINE void prefetch_row(const Canvas& canvas, int row) {
+  prefetch(canvas.rows, i64{row} * kRowFloats), prefetch(canvas.rows, i64{row + 1} * kRowFloats - 1);
+}
+
 // Calls `add(block, sample)` for each touched block. One block is a long chain of dependent operations, so
 // the next block's sample is started first: the core then always has two chains to choose from.
 template <class Block, class Add>
-INLINE void for_each_sample(const Block* blocks, u64 touched, const TileSplat& splat, float width, Add add) {
-  int block = __builtin_ctzll(touched);
-  Sample sample = blocks[block].sample(splat, width);
+INLINE void for_each_sample(Block* blocks, u64 touched, const TileSplat& splat, float width, Add add) {
+  Block* block = blocks + __builtin_ctzll(touched);
+  Sample sample = block->sample(splat, width);
   for_each_bit(touched & (touched - 1), [&](int next) {
     const Sample ahead = blocks[next].sample(splat, width);
-    add(block, sample);
-    block = next, sample = ahead;
+    add(*block, sample);
+    block = blocks + next, sample = ahead;
   });
-  add(block, sample);
+  add(*block, sample);
 }
 
 struct BlendForward {
@@ -49,7 +54,7 @@ INLINE void blend_tile(const Canvas canvas, const Visits& visits, int index) {
   for (int batch = begin; batch < end && open; batch += kLanes) {
     const int count = min(kLanes, end - batch);
     const int* rows = canvas.lists + batch;
-    for (int i = kLanes; i < min(2 * kLanes, end - batch); ++i) __builtin_prefetch(&row_of(canvas, rows[i]));
+    for (int i = kLanes; i < min(2 * kLanes, end - batch); ++i) prefetch_row(canvas, rows[i]);
     const Ellipse ellipses(
         gather<Footprint>([&](int lane) { return &row_of(canvas, rows[min(lane, count - 1)]).footprint.x; }),
         kSlack - canvas.trim);
@@ -66,10 +71,10 @@ INLINE void blend_tile(const Canvas canvas, const Visits& visits, int index) {
       visits.visited_rows[visit] = rows[lane];
       visits.visited_blocks[visit++] = touched;
       const TileSplat splat(row_of(canvas, rows[lane]), rows[lane], tile.left, tile.top);
-      for_each_sample(blocks, touched, splat, width, [&](int block, const Sample& sample) {
-        if (__builtin_expect(!any(is_open(canvas, blocks[block].transmittance)), 0))
-          open &= ~(u64{1} << block);
-        blocks[block].add(splat, sample);
+      for_each_sample(blocks, touched, splat, width, [&](Composite& block, const Sample& sample) {
+        if (__builtin_expect(!any(is_open(canvas, block.transmittance)), 0))
+          open &= ~(u64{1} << (&block - blocks));
+        block.add(splat, sample);
       });
     }
   }
@@ -114,11 +119,11 @@ INLINE void backpropagate_tile(const BlendBackward& p, int index) {
 
   const int* rows = p.visits.visited_rows;
   for (int visit = begin; visit < end; ++visit) {
-    __builtin_prefetch(&row_of(canvas, rows[min(visit + 4, end - 1)]));
+    prefetch_row(canvas, rows[min(visit + 4, end - 1)]);
     const TileSplat splat(row_of(canvas, rows[visit]), rows[visit], tile.left, tile.top);
     Real sums[4 * kLiveQuads] = {};
     for_each_sample(blocks, p.visits.visited_blocks[visit], splat, width,
-                    [&](int block, const Sample& sample) { blocks[block].add(splat, sample, sums); });
+                    [&](CompositeGradient& block, const Sample& sample) { block.add(splat, sample, sums); });
     write_sums(splat, sums, p.visit_gradients + i64{visit} * kGradientFloats);
   }
 }

@@ -39,7 +39,7 @@ struct Lanes {
   }
 
   INLINE Real load(const float* table, int fields, int field) const {
-    return splat::load(table + (bundle * fields + field) * kBundle + offset);
+    return splat::load(read_ahead(table, fields, field));
   }
   INLINE void store(float* table, int fields, int field, Real value, Mask mask) const {
     float* to = table + (bundle * fields + field) * kBundle + offset;
@@ -48,7 +48,7 @@ struct Lanes {
 
   template <class Code>
   INLINE Int load(const Code* table, int fields, int field) const {
-    return widen(table + (bundle * fields + field) * kBundle + offset);
+    return widen(read_ahead(table, fields, field));
   }
   template <class Code>
   INLINE void store(Code* table, int fields, int field, Int value, Mask mask) const {
@@ -81,6 +81,15 @@ struct Lanes {
   INLINE void write_sum(float& sum, Real value) const { sum = (offset ? sum : 0.f) + sum_lanes(value); }
 
  private:
+  // Where a field lies. The next bundle's is fetched meanwhile: a step reads more streams than the hardware
+  // can follow.
+  template <class T>
+  INLINE const T* read_ahead(const T* table, int fields, int field) const {
+    const T* own = table + (bundle * fields + field) * kBundle + offset;
+    prefetch(own, fields * kBundle);
+    return own;
+  }
+
   // Without a branch, because membership is unpredictable.
   template <class Record, class Float>
   INLINE Float* record_of(int lane, u32 set, Float* first, Float* otherwise) const {

@@ -56,9 +56,11 @@ class Block {
     constexpr int kBorder = 2 * kRadius;
     const int begin = max(-kBorder, -left_), count = min(width_ + kBorder, p_.width - left_) - begin;
     for (int row = 0; row < height_ + 2 * kBorder + kRun; ++row) {
-      __builtin_memset(s_.x[row], 0, sizeof s_.x[row]);
-      __builtin_memset(s_.y[row], 0, sizeof s_.y[row]);
-      if (channel == 0) __builtin_memset(s_.counts[row], 0, sizeof s_.counts[row]);
+      if (channel == 0) {  // every channel fills the same part of a line
+        __builtin_memset(s_.x[row], 0, sizeof s_.x[row]);
+        __builtin_memset(s_.y[row], 0, sizeof s_.y[row]);
+        __builtin_memset(s_.counts[row], 0, sizeof s_.counts[row]);
+      }
       const int y = row - kBorder;
       if (top_ + y < 0 || top_ + y >= p_.height) continue;
 
@@ -69,6 +71,8 @@ class Block {
         for (int i = 0; i < count; ++i) counts[i] = p_.mask[index_of(begin, y) + i];
       const float* __restrict__ image = p_.image + index_of(begin, y, channel);
       const u8* __restrict__ photo = p_.photo + index_of(begin, y, channel);
+      for (int i = 0; i < count; i += 16) prefetch(image, 2 * p_.width + i);
+      for (int i = 0; i < count; i += 64) prefetch(photo, 2 * p_.width + i);
       for (int i = 0; i < count; ++i) {
         s_.x[row][kBorder + begin + i] = counts[i] * image[i];
         s_.y[row][kBorder + begin + i] = counts[i] * (photo[i] * (1.f / 255));
@@ -132,6 +136,7 @@ class Block {
             return load(plane[row + 2 * kRadius] + column + 2 * kRadius);
           };
           const Real x = own(s_.x), y = own(s_.y), counts = own(s_.counts);
+          prefetch(p_.gradient, index_of(column, row + 2, channel));
           l1_ += or_zero(lane_numbers() < width_ - column, abs(x - y));
           store_line(p_.gradient + index_of(column, row, channel), width_ - column,
                      counts * loss_gradient(p_, x, y, slopes));

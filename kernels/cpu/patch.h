@@ -44,8 +44,15 @@ struct Patch {
 
   INLINE Real load(const float* planes, int plane) const {
     const float* corner = planes + plane * plane_ + corner_;
-    if (whole_) return from_lanes<Real>([&](int lane) { return corner[offset_of(lane)]; });
-    return from_lanes<Real>([&](int lane) { return inside.v[lane] ? corner[offset_of(lane)] : 0.f; });
+    if (!whole_)
+      return from_lanes<Real>([&](int lane) { return inside.v[lane] ? corner[offset_of(lane)] : 0.f; });
+    // Line by line: from single lanes GCC makes a gather, which waits for each cache miss in turn.
+    Real value;
+    UNROLL for (int row = 0; row < kBlockHeight; ++row) {
+      __builtin_memcpy(reinterpret_cast<char*>(&value) + row * kLineBytes, corner + row * stride_,
+                       kLineBytes);
+    }
+    return value;
   }
 
   INLINE void store(float* planes, int plane, Real value) const {

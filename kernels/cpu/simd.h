@@ -167,6 +167,12 @@ INLINE void store(float* to, Real x) {
   *reinterpret_cast<Unaligned*>(to) = x.v;
 }
 
+// The element may lie beyond the end of the array.
+template <class T>
+INLINE void prefetch(const T* array, i64 index) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<u64>(array) + index * sizeof(T)));
+}
+
 INLINE float sum_lanes(Real x) {
   float sum = 0.f;
   for (int lane = 0; lane < kLanes; ++lane) sum += x.v[lane];

@@ -15,6 +15,7 @@ struct EmitPairs {
   Key* pair_tiles;    // [capacity]
   int* pair_rows;     // [capacity]
   u32* state;         // [2 + blocks]: zero at first. The number of pairs, a ticket counter, look-back words
+  float trim;         // as the blend's
   int width;
   int height;
   int row_count;
@@ -58,7 +59,8 @@ CUDA_KERNEL(emit_pairs, EmitPairs, 256, 4) {
   Candidate* const candidates = all_candidates[warp_id()];
 
   const int row = p.order[min(index, p.row_count - 1)];
-  const Ellipse ellipse(Footprint(*reinterpret_cast<const Footprint*>(p.rows + i64{row} * p.row_floats)));
+  const Ellipse ellipse(Footprint(*reinterpret_cast<const Footprint*>(p.rows + i64{row} * p.row_floats)),
+                        kSlack - p.trim);
   const Cells vertical = cells_of(ellipse.vertical(), p.height, kTileHeight);
   const u32 lines = index < p.row_count ? vertical.count : 0;
   candidates[lane_id()] = {ellipse, row, vertical.first};

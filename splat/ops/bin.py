@@ -21,7 +21,10 @@ class TileLists(NamedTuple):
     lists: Tensor  # (pairs,): row numbers. Equal depths keep the order of their rows
 
 
-def bin_rows(workspace: Workspace, variant: Variant, rows: Rows, width: int, height: int) -> TileLists:
+def bin_rows(
+    workspace: Workspace, variant: Variant, rows: Rows, width: int, height: int, trim: float = 0.0
+) -> TileLists:
+    """A row is listed where its alpha may reach 2^trim / 255."""
     tile_width, tile_height = workspace.backend.target.tile
     tiles = -(-width // tile_width) * -(-height // tile_height)
     if not rows.pairs:
@@ -29,6 +32,7 @@ def bin_rows(workspace: Workspace, variant: Variant, rows: Rows, width: int, hei
         return TileLists(ranges, workspace.empty("lists", 0, dtype=torch.int32))
     bin_on = _bin_on_cpu if workspace.backend.target.kind == "cpu" else _bin_on_cuda
     image = {
+        "trim": trim,
         "width": width,
         "height": height,
         "row_count": rows.values.shape[0],
@@ -38,7 +42,7 @@ def bin_rows(workspace: Workspace, variant: Variant, rows: Rows, width: int, hei
 
 
 def _bin_on_cpu(
-    workspace: Workspace, variant: BinVariant, rows: Rows, tiles: int, image: dict[str, int]
+    workspace: Workspace, variant: BinVariant, rows: Rows, tiles: int, image: dict[str, float]
 ) -> TileLists:
     count = rows.values.shape[0]
     parts, buckets = min(torch.get_num_threads(), 1 + count // 4096), max(tiles, 2048)
@@ -64,7 +68,7 @@ def _bin_on_cpu(
 
 
 def _bin_on_cuda(
-    workspace: Workspace, variant: BinVariant, rows: Rows, tiles: int, image: dict[str, int]
+    workspace: Workspace, variant: BinVariant, rows: Rows, tiles: int, image: dict[str, float]
 ) -> TileLists:
     count, capacity = rows.values.shape[0], rows.pairs
     depths = workspace.empty("depths", count).copy_(rows.values.select(1, _SORT_DEPTH))

@@ -58,7 +58,7 @@ def draw(
         workspace,
         variant,
         rows,
-        bin_rows(workspace, variant, rows, width, height),
+        bin_rows(workspace, variant, rows, width, height, shortcuts.trim),
         view,
         background,
         shortcuts,

@@ -42,7 +42,7 @@ class EventLog:
         """`planes` is (3, H, W), from 0 to 1, and is spoilt."""
         image, encoded = Image.fromarray(to_bytes(planes).numpy()), io.BytesIO()
         image.thumbnail((_IMAGE_SIDE, _IMAGE_SIDE))
-        image.save(encoded, "JPEG", quality=90, subsampling=0)
+        image.save(encoded, "JPEG", quality=80, subsampling=0)
         size = {"width": image.width, "height": image.height, "colorspace": 3}
         self._value(step, tag=tag, image={**size, "encoded_image_string": encoded.getvalue()})
 
@@ -51,7 +51,7 @@ class EventLog:
         values = values[np.isfinite(values)]
         if len(values):
             counts, edges = np.histogram(values, _BINS)
-            moments = {"num": len(values), "sum": values.sum(), "sum_squares": values @ values}
+            moments = {"num": len(values), "sum": values.sum(), "sum_squares": np.square(values).sum()}
             buckets = {
                 "min": edges[0],
                 "max": edges[-1],

@@ -22,7 +22,7 @@ from tests.reference.lenses import pixel_offset, unproject
 from tests.reference.primitives import reach_squared, visible_rows
 
 
-def lit_tiles(splats, camera, tile, radius):
+def lit_tiles(splats, camera, tile, radius, trim):
     """tile · N + splat, wherever the reference's footprint holds a pixel within `radius` of its centre."""
     rows, size = visible_rows(splats, camera, None), torch.tensor([camera.width, camera.height])
     across, down = (torch.arange(min(2 * radius + 1, side)) for side in size.tolist())
@@ -30,17 +30,18 @@ def lit_tiles(splats, camera, tile, radius):
     pixels = corners[:, None] + torch.cartesian_prod(across, down)
     offsets = pixel_offset(camera, pixels + 0.5, rows.centre[:, None])
     power = (offsets @ rows.covariance.inverse() * offsets).sum(-1)
-    row, pixel = (power < reach_squared(rows.opacity)[:, None] - 0.01).nonzero().T
+    row, pixel = (power < reach_squared(rows.opacity / 2**trim)[:, None] - 0.01).nonzero().T
     column, line = (pixels[row, pixel] // torch.tensor(tile)).T
     return ((line * -(-camera.width // tile[0]) + column) * len(splats) + rows.index[row]).unique()
 
 
-def assert_lists_conform(backend, variant, splats, camera, radius):
+def assert_lists_conform(backend, variant, splats, camera, radius, trim=0):
     workspace, table = backend.workspace(), Table.from_splats(splats.to(backend.device))
     projection = project(workspace, variant, table, Views.upload([camera], backend.device))
     rows = projection.rows[0]
     ranges, lists = (
-        tensor.cpu().long() for tensor in bin_rows(workspace, variant, rows, camera.width, camera.height)
+        tensor.cpu().long()
+        for tensor in bin_rows(workspace, variant, rows, camera.width, camera.height, trim)
     )
 
     lengths = ranges[:, 1] - ranges[:, 0]
@@ -50,9 +51,10 @@ def assert_lists_conform(backend, variant, splats, camera, radius):
     assert ((tiles.diff() > 0) | (depth_step > 0) | ((depth_step == 0) & (row_step > 0))).all()
 
     listed = tiles * len(splats) + visible_splats(projection)[0].nonzero()[lists, 0]
-    lit = lit_tiles(splats, camera, backend.target.tile, radius)
+    lit = lit_tiles(splats, camera, backend.target.tile, radius, trim)
     assert torch.isin(lit, listed).all()
-    assert len(lit) <= len(listed) <= rows.pairs < 2 * len(lit)
+    assert len(lit) <= len(listed) <= rows.pairs
+    assert (len(listed) if trim else rows.pairs) < 2 * len(lit)
     return tiles, lists
 
 
@@ -63,6 +65,13 @@ def test_splats_of_all_sizes(backend, variant, size):
     assert_lists_conform(
         backend, variant, make_splats(camera, variant.primitive, variant.sh_degree), camera, 131
     )
+
+
+def test_trimming_drops_only_the_faint_rims(backend):
+    camera = camera_for(PLAIN, 131, 70)
+    splats = make_splats(camera, PLAIN.primitive, PLAIN.sh_degree)
+    whole, trimmed = (len(assert_lists_conform(backend, PLAIN, splats, camera, 131, t)[1]) for t in (0, 3))
+    assert trimmed < 0.9 * whole
 
 
 @pytest.mark.core
