@@ -42,7 +42,7 @@ class EventLog:
         """`planes` is (3, H, W), from 0 to 1, and is spoilt."""
         image, encoded = Image.fromarray(to_bytes(planes).numpy()), io.BytesIO()
         image.thumbnail((_IMAGE_SIDE, _IMAGE_SIDE))
-        image.save(encoded, "JPEG", quality=80, subsampling=0)
+        image.save(encoded, "JPEG", quality=90, subsampling=0)
         size = {"width": image.width, "height": image.height, "colorspace": 3}
         self._value(step, tag=tag, image={**size, "encoded_image_string": encoded.getvalue()})
 
