@@ -63,7 +63,7 @@ INLINE void write_keys_and_boxes(const Bin& p, Range rows) {
     const int count = min(rows.end - first, i64{kLanes});
     const auto footprint =
         gather<Footprint>([&](int lane) { return p.rows + (first + min(lane, count - 1)) * p.row_floats; });
-    const TileBox box(Ellipse(footprint, kSlack - p.trim), p.width, p.height);
+    const TileBox box(Ellipse(footprint, p.trim), p.width, p.height);
     for (int lane = 0; lane < count; ++lane) {
       p.keys[first + lane] =
           u64{static_cast<u32>(as_int(footprint.sort_depth.v[lane]))} << 32 | (first + lane);

@@ -57,7 +57,7 @@ INLINE void blend_tile(const Canvas canvas, const Visits& visits, int index) {
     for (int i = kLanes; i < min(2 * kLanes, end - batch); ++i) prefetch_row(canvas, rows[i]);
     const Ellipse ellipses(
         gather<Footprint>([&](int lane) { return &row_of(canvas, rows[min(lane, count - 1)]).footprint.x; }),
-        kSlack - canvas.trim);
+        canvas.trim);
     Int halves[2];
     for (int half = 0; half < 2; ++half) {
       halves[half] = touched_blocks<8, 4, kBlockWidth, kBlockHeight>(

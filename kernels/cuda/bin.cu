@@ -60,7 +60,7 @@ CUDA_KERNEL(emit_pairs, EmitPairs, 256, 4) {
 
   const int row = p.order[min(index, p.row_count - 1)];
   const Ellipse ellipse(Footprint(*reinterpret_cast<const Footprint*>(p.rows + i64{row} * p.row_floats)),
-                        kSlack - p.trim);
+                        p.trim);
   const Cells vertical = cells_of(ellipse.vertical(), p.height, kTileHeight);
   const u32 lines = index < p.row_count ? vertical.count : 0;
   candidates[lane_id()] = {ellipse, row, vertical.first};

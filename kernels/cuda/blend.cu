@@ -68,8 +68,8 @@ INLINE void for_each_splat(const Canvas& canvas, const HalfTile& half, const Pix
     const int row = next_row;
     next_row = row_at(batch + kWarp + lane_id());
     const RowOf<float> from = reinterpret_cast<const RowOf<float>*>(canvas.rows)[max(row, 0)];
-    const u32 touched = touched_blocks<2, 2, kBlockWidth, kBlockHeight>(
-        Ellipse(from.footprint, kSlack - canvas.trim), half.left, half.top, canvas.width);
+    const u32 touched = touched_blocks<2, 2, kBlockWidth, kBlockHeight>(Ellipse(from.footprint, canvas.trim),
+                                                                        half.left, half.top, canvas.width);
     const u32 blocks = row < 0 ? 0 : touched & open;
     const u32 staged = ballot(blocks != 0);
     if (blocks) stage[popcount(staged & lanes_below())] = TileSplat(from, row, half.left, half.top, blocks);

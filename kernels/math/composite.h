@@ -31,7 +31,7 @@ struct Canvas {
   float background[3];
   // Shortcuts, for whole blocks of pixels. At zero, neither changes the image.
   float opaque_below;  // the transmittance under which a block takes no more splats
-  float trim;          // a splat skips blocks in which its alpha is under 2^trim / 255
+  float trim;          // a splat skips the blocks outside its `Ellipse` of this trim
   int width;
   int height;
   int tiles;

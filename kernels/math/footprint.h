@@ -54,7 +54,8 @@ INLINE Cells columns_of(Interval interval, float width, int size) {
 
 constexpr float kSlack = 1e-3f;  // for rounding
 
-// Where alpha reaches 2^-slack / 255.
+// Where alpha reaches 2^(trim - slack) / 255. Trimming stops at half of the splat's peak: a faint splat that
+// is not drawn gets no gradient, and could never recover.
 struct Ellipse {
   Real x, y;
   Real half_width, half_height;
@@ -63,11 +64,13 @@ struct Ellipse {
   Real rightmost_dy;
 
   Ellipse() = default;
-  INLINE explicit Ellipse(const Footprint& footprint, float slack = kSlack) : x(footprint.x), y(footprint.y) {
+  INLINE explicit Ellipse(const Footprint& footprint, float trim = 0.f, float slack = kSlack)
+      : x(footprint.x), y(footprint.y) {
     const Real inverse_ux = 1.f / footprint.ux;
     shear = -footprint.uy * inverse_ux;
     aspect = footprint.vy * inverse_ux;
-    half_height = sqrt(max(footprint.log_opacity - kLogMinAlpha + slack, 0.f)) / footprint.vy;
+    const Real whole = max(footprint.log_opacity - kLogMinAlpha + slack, 0.f);
+    half_height = sqrt(max(whole - trim, min(whole, 1.f))) / footprint.vy;
     const Real stretch = sqrt(shear * shear + aspect * aspect);
     half_width = half_height * stretch;
     rightmost_dy = half_height * shear / stretch;

@@ -23,7 +23,7 @@ INLINE void run(const FindVisible& p, const Lanes& lanes) {
     if (any(candidate)) {
       const Primitive primitive(camera, splat, pixel, candidate);
       // Later kernels may round differently, so the bound takes more slack than they do.
-      Ellipse ellipse(primitive.footprint, 1e-2f);
+      Ellipse ellipse(primitive.footprint, 0.f, 1e-2f);
       ellipse.half_width += .01f, ellipse.half_height += .01f;
       const TileBox box(ellipse, camera.width, camera.height);
       tiles = select(is_drawable(primitive), box.columns.count * box.rows.count, Int(0));

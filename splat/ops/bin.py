@@ -24,7 +24,7 @@ class TileLists(NamedTuple):
 def bin_rows(
     workspace: Workspace, variant: Variant, rows: Rows, width: int, height: int, trim: float = 0.0
 ) -> TileLists:
-    """A row is listed where its alpha may reach 2^trim / 255."""
+    """`trim` is that of the blend's shortcuts."""
     tile_width, tile_height = workspace.backend.target.tile
     tiles = -(-width // tile_width) * -(-height // tile_height)
     if not rows.pairs:

@@ -61,3 +61,18 @@ def test_shortcuts_skip_only_faint_work_and_the_backward_pass_skips_the_same(bac
     torch.testing.assert_close(
         (gradients[:, :3] * rows.values[:, 8:11]).sum(0), canvas.planes.color.sum((1, 2)), rtol=2e-5, atol=0
     )
+
+
+def test_trimming_leaves_a_faint_splat_its_core(backend):
+    variant, workspace = Variant(), backend.workspace()
+    camera = camera_for(variant)
+    splats = make_splats(camera, "3dgs", 3)
+    splats = replace(splats, opacity_logits=torch.full_like(splats.opacity_logits, -4.6)).to(backend.device)
+    view = Views.upload([camera], backend.device)
+    rows = project(workspace, variant, Table.from_splats(splats), view).rows[0]
+    exact, trimmed = (
+        draw(workspace, variant, rows, view, shortcuts=Shortcuts(trim=trim)).planes.alpha.sum()
+        for trim in (0, 3)
+    )
+    # Of a Gaussian of peak 0.01, half lies above 0.005, and 61% above 1/255.
+    assert 0.5 / 0.61 < trimmed / exact <= 1
