@@ -1,5 +1,6 @@
 """Times the kernels of training steps, by stage."""
 
+import ctypes
 import random
 import time
 from typing import Any
@@ -11,6 +12,7 @@ from splat.backend import BACKENDS, CpuBackend, CudaBackend
 from splat.backend.base import Function
 from splat.backend.modules import BIN, PER_PHOTO, PHOTO, SORT, SRGB, Module, Unit, expanded_source
 from splat.backend.signature import parse_entries
+from splat.backend.stream import current
 from splat.training.learned import COMPONENTS
 from splat.training.losses import TERMS
 from splat.training.step import Trainer
@@ -65,6 +67,11 @@ class StageClock:
         def timed(params: bytes, blocks: int) -> None:
             if not self._running:
                 return function(params, blocks)
+            if stream := current.stream:  # it runs later, and is timed by the thread that leads it
+                stream.timer = ctypes.byref(seconds := ctypes.c_double())
+                function(params, blocks)
+                stream.timer = None
+                return self._spans.append((name, None, seconds))
             start = self._now()
             function(params, blocks)
             return self._spans.append((name, start, self._now()))
@@ -78,6 +85,11 @@ class StageClock:
         event.record()
         return event
 
+    def _between(self, start: Any, end: Any) -> float:
+        if self._on_gpu:
+            return start.elapsed_time(end)
+        return 1000 * (end.value if start is None else end - start)
+
     def milliseconds(self) -> dict[str, float]:
         """Per step. Kernels of no listed stage serve densification."""
         if self._on_gpu:
@@ -85,9 +97,7 @@ class StageClock:
         stage_of = {name: stage for stage, names in STAGES.items() for name in names}
         totals = dict.fromkeys([*STAGES, "Densify"], 0.0)
         for name, start, end in self._spans:
-            totals[stage_of.get(name, "Densify")] += (
-                start.elapsed_time(end) if self._on_gpu else 1000 * (end - start)
-            )
+            totals[stage_of.get(name, "Densify")] += self._between(start, end)
         return {stage: total / max(self._steps, 1) for stage, total in totals.items()}
 
     def restart(self, every_step: bool = False) -> None:

@@ -1,7 +1,6 @@
-// Runs tasks on the threads that torch already keeps.
+// Shares a kernel's tasks among threads. Each takes the next task when it is free, so a slow core takes
+// fewer.
 #pragma once
-
-#include <pthread.h>
 
 #include "math/platform.h"
 
@@ -9,7 +8,7 @@ namespace splat {
 
 // The second argument of every CPU entry point.
 struct Pool {
-  // `GOMP_parallel` of torch's OpenMP runtime, or null if torch has none.
+  // `GOMP_parallel` of torch's OpenMP runtime, or its like from cpu/team.cpp, which may use fewer threads.
   void (*fork_join)(void (*function)(void*), void* data, unsigned threads, unsigned flags);
   int threads;
 };
@@ -54,21 +53,11 @@ void parallel_for(const Pool& pool, i64 count, const Task& task) {
         job.task(index, worker);
       }
     }
-    __attribute__((noinline)) static void* thread(void* data) {
-      void (*volatile shared_copy)(void*) = work;  // one compiled body, so one rounding, however it is run
-      shared_copy(data);
-      return nullptr;
-    }
   } job{task, count, 0, 0};
 
-  if (pool.threads > 1 && count > 1 && pool.fork_join)
-    return pool.fork_join(Job::work, &job, pool.threads, 0);
-  pthread_t helpers[256];
-  const int wanted = min(min(i64{pool.threads}, count) - 1, i64{256});
-  int started = 0;
-  while (started < wanted && pthread_create(&helpers[started], nullptr, Job::thread, &job) == 0) ++started;
-  Job::thread(&job);
-  while (started > 0) pthread_join(helpers[--started], nullptr);
+  void (*volatile work)(void*) = Job::work;  // one compiled body, so one rounding, however it is run
+  if (pool.threads > 1 && count > 1) return pool.fork_join(work, &job, pool.threads, 0);
+  work(&job);
 }
 
 // Part `part` of `count` items cut into `parts` nearly equal ranges.
@@ -79,5 +68,5 @@ struct Range {
 
 }  // namespace splat
 
-#define CPU_KERNEL(name, Params) \
-  extern "C" __attribute__((visibility("default"))) void name(const Params& p, const Pool& pool)
+#define EXPORTED extern "C" __attribute__((visibility("default")))
+#define CPU_KERNEL(name, Params) EXPORTED void name(const Params& p, const Pool& pool)

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -55,8 +56,21 @@ class Backend(ABC):
         unit = module.unit(self.target, variant)
         entry = unit.entries[name]
         constants = {constant: getattr(variant, constant) for constant in variant.constant_names()}
-        pack = make_packer(entry.layout, constants, variant.element_types(), self.device)
+        pack = self._holding(make_packer(entry.layout, constants, variant.element_types(), self.device))
         return self._kernels.setdefault((module, name, variant), (entry, pack, self._functions[unit][name]))
+
+    def _holding(self, pack: Packer) -> Packer:
+        """For a back end that must keep a launch's tensors alive until it has run."""
+        return pack
+
+    @property
+    def threads(self) -> int:
+        """That share a CPU kernel."""
+        return torch.get_num_threads()
+
+    def stream(self) -> AbstractContextManager[object]:
+        """Within it, launches may return before they have run, as a GPU's always do. For a loop of steps."""
+        return nullcontext()
 
     def workspace(self) -> "Workspace":
         return Workspace(self)

@@ -1,4 +1,4 @@
-"""The CPU back end: the system's GCC or Clang, a plain C interface, and torch's own threads."""
+"""The CPU back end: the system's GCC or Clang, a plain C interface, and as many threads as torch has."""
 
 import ctypes
 import os
@@ -8,13 +8,18 @@ import shutil
 import struct
 import subprocess
 from collections.abc import Sequence
-from functools import cache
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 
 import torch
 
+from splat.backend import openmp
 from splat.backend.base import Backend, Function
 from splat.backend.build import Toolchain, build
-from splat.backend.modules import Target, Unit
+from splat.backend.modules import TEAM, Target, Unit
+from splat.backend.packer import Packer
+from splat.backend.stream import Stream, Team, current
+from splat.backend.variant import NO_AXES
 from splat.errors import UserError
 
 # A tile is 8×8 pixel blocks, and a block is one vector.
@@ -63,32 +68,48 @@ def _compiler() -> list[str]:
     )
 
 
-@cache
-def _fork_join() -> int:
-    """The address of the fork-join call in the OpenMP runtime that torch is linked to, or 0.
-
-    Linking our own runtime could bring a second pool, whose spinning would fight torch's for the cores.
-    """
-    try:
-        return ctypes.cast(ctypes.CDLL(torch._C.__file__).GOMP_parallel, ctypes.c_void_p).value or 0
-    except (OSError, AttributeError):
-        return 0
-
-
 class CpuBackend(Backend):
+    """A stream's kernels run on its team. Others alternate with torch's loops, and so share its threads."""
+
     def __init__(self, lanes: int | None = None) -> None:
         self.toolchain = cpu_toolchain(lanes)
         super().__init__(torch.device("cpu"), self.toolchain.target)
 
+    @property
+    def threads(self) -> int:
+        return current.stream.threads if current.stream else torch.get_num_threads()
+
+    def stream(self) -> AbstractContextManager[object]:
+        if current.stream or self.threads == 1 or openmp.binds_threads():
+            return nullcontext()
+        return Stream(self._team)
+
+    @cached_property
+    def _team(self) -> Team:
+        return Team(build(self.toolchain, [TEAM.unit(self.target, NO_AXES)])[0].binary)
+
     def _load(self, units: Sequence[Unit]) -> list[dict[str, Function]]:
         libraries = [ctypes.CDLL(str(built.binary)) for built in build(self.toolchain, units)]
         return [
-            {name: _function(library[name]) for name in unit.entries}
+            {name: self._function(library[name]) for name in unit.entries}
             for unit, library in zip(units, libraries, strict=True)
         ]
 
+    def _function(self, kernel: "ctypes._NamedFuncPointer") -> Function:
+        kernel.restype = None
+        pack_pool = struct.Struct("Pi0P").pack  # `Pool` in cpu/parallel.h
+        fork_join = ctypes.cast(openmp.symbol("GOMP_parallel") or 0, ctypes.c_void_p).value
 
-def _function(symbol: "ctypes._NamedFuncPointer") -> Function:
-    symbol.restype = None
-    pack_pool, fork_join = struct.Struct("Pi0P").pack, _fork_join()  # `Pool` in cpu/parallel.h
-    return lambda params, _: symbol(params, pack_pool(fork_join, torch.get_num_threads()))
+        def run(params: bytes, _: int) -> None:
+            if stream := current.stream:
+                stream.launch(kernel, params)
+            elif fork_join:
+                kernel(params, pack_pool(fork_join, torch.get_num_threads()))
+            else:
+                self._team.enqueue(kernel, params, torch.get_num_threads(), None)
+                self._team.finish()
+
+        return run
+
+    def _holding(self, pack: Packer) -> Packer:
+        return lambda given: stream.pack(pack, given) if (stream := current.stream) else pack(given)

@@ -134,6 +134,7 @@ def _module(name: str, variant_type: type[Axes], **sources: Any) -> Module:
     return MODULES[-1]
 
 
+TEAM = _module("team", Axes, cpu="cpu/team.cpp")
 PROJECT = _module("project", Variant)
 PROJECT_BACKWARD = _module("project_backward", Variant)
 STEP = _module("step", Variant)

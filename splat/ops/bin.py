@@ -43,7 +43,7 @@ def _bin_on_cpu(
     if not rows.pairs:
         return TileLists(ranges.zero_(), lists, {})
     count = rows.values.shape[0]
-    parts, buckets = min(torch.get_num_threads(), 1 + count // 4096), max(tiles, 2048)
+    parts, buckets = min(workspace.backend.threads, 1 + count // 4096), max(tiles, 2048)
     scratch = {
         "keys": workspace.empty("bin_keys", 2, count, dtype=torch.int64),
         "boxes": workspace.empty("bin_boxes", count, dtype=torch.int64),

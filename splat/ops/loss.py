@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
 from splat.arithmetic import ceil_div
@@ -44,7 +43,7 @@ def compare(
     )
     arguments: dict[str, Any] = {"image": image, "photo": photo, "mask": mask, **result._asdict()}
     if kind == "cpu":
-        arguments["scratch"] = workspace.empty("loss_scratch", torch.get_num_threads(), _SCRATCH)
+        arguments["scratch"] = workspace.empty("loss_scratch", workspace.backend.threads, _SCRATCH)
         arguments["blocks_across"] = across
     weights = {"l1_weight": l1_weight, "ssim_weight": ssim_weight}
     workspace.launch(LOSS, "loss", NO_AXES, across * down, **weights, **arguments)

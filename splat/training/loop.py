@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from splat.arithmetic import ceil_div
+from splat.backend.stream import outside_stream
 from splat.config.training import TrainOptions
 from splat.errors import UserError
 from splat.model.checkpoint import SCHEDULE_KEYS, Checkpoint, content_of
@@ -174,23 +175,25 @@ class _Run:
         origin, poll = time.perf_counter() - self.train_seconds, 1 if ranks.count == 1 else POLL_STEPS
         if monitor:
             monitor.restart_clock()
-        while state.steps_done < until_step:
-            try:
-                losses = self.trainer.step()
-            except UserError:  # such as a photo that cannot be decoded; the splats are untouched
-                self._rescue(time.perf_counter() - origin)
-                raise
-            if monitor and losses:
-                monitor.after_step(losses)
-            if self.callback:
+        with self.context.workspace.backend.stream():
+            while state.steps_done < until_step:
                 try:
-                    self.callback(Progress(self.trainer, self.folder))
-                except (Exception, KeyboardInterrupt, SystemExit):
+                    losses = self.trainer.step()
+                except UserError:  # such as a photo that cannot be decoded; the splats are untouched
                     self._rescue(time.perf_counter() - origin)
                     raise
-            due = stop.is_set() or time.perf_counter() - origin >= until_seconds
-            if state.steps_done % poll == 0 and ranks.any(due):
-                break
+                if monitor and losses:
+                    monitor.after_step(losses)
+                if self.callback:
+                    try:
+                        with outside_stream():
+                            self.callback(Progress(self.trainer, self.folder))
+                    except (Exception, KeyboardInterrupt, SystemExit):
+                        self._rescue(time.perf_counter() - origin)
+                        raise
+                due = stop.is_set() or time.perf_counter() - origin >= until_seconds
+                if state.steps_done % poll == 0 and ranks.any(due):
+                    break
         if ranks.device.type == "cuda":
             torch.cuda.synchronize(ranks.device)
         self.train_seconds = time.perf_counter() - origin

@@ -47,7 +47,8 @@ class Members:
 
     def kernels(self, variants: Sequence[Variant], in_passes: bool) -> list[tuple[modules.Module, Axes]]:
         """What training launches, so that it can be built in one go."""
-        plain = [modules.PHOTO, modules.POPULATION, *(m for member in self.all() for m in member.modules)]
+        plain = [modules.TEAM, modules.PHOTO, modules.POPULATION]
+        plain += [module for member in self.all() for module in member.modules]
         if variants[0].linear_light:
             plain.append(modules.SRGB)
         varied = [modules.STEP, modules.PROJECT, modules.BLEND]

@@ -10,22 +10,39 @@ import subprocess
 import pytest
 import torch
 
-from splat.backend import cpu
+from splat.backend import cpu, openmp
 from splat.backend.build import build
-from splat.backend.modules import MEDIAN_LOSS, MODULES
+from splat.backend.modules import MEDIAN_LOSS, MODULES, TEAM
 from splat.errors import UserError
 from tests.cover import cover
 
 # All that a kernel may take from the system. It takes nothing from libc++ or from an OpenMP runtime.
 LIBSYSTEM = (
-    "dyld_stub_binder, ___stack_chk_fail, ___stack_chk_guard, _pthread_create, _pthread_join, "
+    "dyld_stub_binder, ___stack_chk_fail, ___stack_chk_guard, _clock_gettime, _pthread_atfork, "
+    "_pthread_create, _pthread_mutex_lock, _pthread_mutex_unlock, _pthread_cond_wait, "
+    "_pthread_cond_broadcast, "
     "_bzero, _memcpy, _memmove, _memset, _memset_pattern16, _atan2f, _exp2f, _log2f"
 )
-PTHREAD_H = """
+HEADERS = {
+    "pthread.h": """
 typedef struct Thread* pthread_t;
-extern "C" int pthread_create(pthread_t*, const void*, void* (*)(void*), void*);
-extern "C" int pthread_join(pthread_t, void**);
-"""
+struct pthread_mutex_t { long signature; char opaque[56]; };
+struct pthread_cond_t { long signature; char opaque[40]; };
+#define PTHREAD_MUTEX_INITIALIZER {0x32AAABA7, {0}}
+#define PTHREAD_COND_INITIALIZER {0x3CB0B1BB, {0}}
+extern "C" {
+int pthread_create(pthread_t*, const void*, void* (*)(void*), void*);
+int pthread_atfork(void (*)(), void (*)(), void (*)());
+int pthread_mutex_lock(pthread_mutex_t*), pthread_mutex_unlock(pthread_mutex_t*);
+int pthread_cond_wait(pthread_cond_t*, pthread_mutex_t*), pthread_cond_broadcast(pthread_cond_t*);
+}
+""",
+    "time.h": """
+struct timespec { long tv_sec, tv_nsec; };
+enum clockid_t { CLOCK_MONOTONIC = 6 };
+extern "C" int clock_gettime(clockid_t, timespec*);
+""",
+}
 
 
 @pytest.fixture(autouse=True)
@@ -72,14 +89,15 @@ def test_openmp_is_found_at_the_end_of_the_wheels_chain_of_libraries(tmp_path, m
         source, linked = f"void link{depth}(); void link{depth + 1}() {{ link{depth}(); }}", [tmp_path / name]
 
     monkeypatch.setattr(torch._C, "__file__", str(tmp_path / chain[-1]))
-    found = cpu._fork_join.__wrapped__()
+    found = ctypes.cast(openmp.symbol.__wrapped__("GOMP_parallel"), ctypes.c_void_p).value
     libomp = ctypes.CDLL(str(tmp_path / chain[0]))
-    assert found == (ctypes.cast(libomp.GOMP_parallel, ctypes.c_void_p).value if has_openmp else 0)
+    assert found == (ctypes.cast(libomp.GOMP_parallel, ctypes.c_void_p).value if has_openmp else None)
 
 
 def write_sdk(folder):
     (folder / "usr/include").mkdir(parents=True)
-    (folder / "usr/include/pthread.h").write_text(PTHREAD_H)
+    for name, text in HEADERS.items():
+        (folder / "usr/include" / name).write_text(text)
     (folder / "usr/lib").mkdir()
     for name, symbols in [("libSystem", LIBSYSTEM), ("libc++", "")]:
         (folder / f"usr/lib/{name}.tbd").write_text(
@@ -96,7 +114,9 @@ def test_kernels_link_for_apple_silicon(tmp_path, monkeypatch, pytestconfig):
     monkeypatch.setenv("CXX", shlex.join(["clang++", *target, "-Wframe-larger-than=131072"]))
     monkeypatch.setenv("SPLAT_CACHE", str(tmp_path / "cache"))
     toolchain = cpu.cpu_toolchain()
-    modules = [m for m in MODULES if "cpu" in m.sources] if pytestconfig.getoption("all") else [MEDIAN_LOSS]
+    modules = (
+        [m for m in MODULES if "cpu" in m.sources] if pytestconfig.getoption("all") else [MEDIAN_LOSS, TEAM]
+    )
     units = [m.unit(toolchain.target, v) for m in modules for v in cover(m.variant_type, m.axes("cpu"), 1)]
     for built in build(toolchain, units):
         assert built.log.read_text() == ""

@@ -1,12 +1,13 @@
 """The CPU kernels do the same arithmetic on x86 and on Arm, and share torch's threads on both."""
 
 import math
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 import torch
 
-from splat.backend import cpu
+from splat.backend import openmp
 from splat.backend.modules import Module
 from splat.backend.variant import Axes
 
@@ -28,12 +29,13 @@ def test_floor_is_exact_beyond_the_range_of_an_int(backend):
     torch.testing.assert_close(floors, values.floor(), rtol=0, atol=0, equal_nan=True)
 
 
-@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("threads", "streams"), [(1, False), (3, False), (3, True)])
 @pytest.mark.parametrize(("a", "b"), [(2**-100, 2**-40), (2**-140, 2**40)], ids=["result", "operand"])
-def test_denormals_are_flushed_in_a_kernel_and_kept_after_it(backend, a, b, threads, set_threads):
+def test_denormals_are_flushed_in_a_kernel_and_kept_after_it(backend, a, b, threads, streams, set_threads):
     set_threads(threads)
     left, right = torch.full([MANY], a), torch.full([MANY], float(b))
-    products, _ = products_and_floors(backend, left, right)
+    with backend.stream() if streams else nullcontext():
+        products, _ = products_and_floors(backend, left, right)
     assert not products.view(torch.int32).any()
     assert ((left * right).double() == a * b).all()
 
@@ -41,4 +43,4 @@ def test_denormals_are_flushed_in_a_kernel_and_kept_after_it(backend, a, b, thre
 def test_torchs_openmp_runtime_is_found(backend):
     if "parallel backend: OpenMP" not in torch.__config__.parallel_info():
         pytest.skip("this torch has no OpenMP")
-    assert cpu._fork_join()
+    assert all(map(openmp.symbol, ["GOMP_parallel", "omp_get_proc_bind", "omp_pause_resource_all"]))

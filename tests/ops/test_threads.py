@@ -1,9 +1,11 @@
 """A CPU training step gives the same bits on every run, however its work is shared out."""
 
+from contextlib import nullcontext
+
 import pytest
 import torch
 
-from splat.backend import CpuBackend, cpu
+from splat.backend import CpuBackend, openmp
 from splat.ops.blend import Planes, blend_backward, draw
 from splat.ops.cameras import Views
 from splat.ops.loss import compare
@@ -48,13 +50,14 @@ def train(backend, variant):
 
 @pytest.mark.only("cpu")  # CUDA adds gradients in any order
 @each(CORE, core=True)
-@pytest.mark.parametrize("pool", ["torch's", "its own"])
+@pytest.mark.parametrize("pool", ["torch's", "a stream's", "without OpenMP"])
 def test_results_do_not_depend_on_threads(backend, variant, pool, set_threads, monkeypatch):
     set_threads(1)
     expected = train(backend, variant)
-    if pool == "its own":
-        monkeypatch.setattr(cpu, "_fork_join", lambda: 0)
+    if pool == "without OpenMP":
+        monkeypatch.setattr(openmp, "symbol", lambda name: None)
         backend = CpuBackend(backend.target.lanes)
-    for threads in (1, 2, 3, 3):
+    for threads in (2, 3, 3):
         set_threads(threads)
-        assert all(map(torch.equal, train(backend, variant), expected))
+        with backend.stream() if pool == "a stream's" else nullcontext():
+            assert all(map(torch.equal, train(backend, variant), expected))

@@ -11,6 +11,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from splat.backend import choose_device
+from splat.backend.stream import outside_stream
 from splat.errors import UserError
 
 Value = TypeVar("Value")
@@ -110,7 +111,8 @@ class Ranks:
     @contextmanager
     def _together(self) -> Iterator[None]:
         try:
-            yield
+            with outside_stream():
+                yield
         except (torch.OutOfMemoryError, torch.AcceleratorError):
             raise
         except RuntimeError as error:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from splat.backend.stream import outside_stream
 from splat.config.training import TrainOptions
 from splat.errors import UserError
 from splat.ops.blend import Planes
@@ -25,6 +26,7 @@ class UserLoss(LossTerm):
     def axes(cls, options: TrainOptions) -> dict[str, Any]:
         return {"depth": True}
 
+    @outside_stream()
     def add_gradients(self, view: TrainingView, planes: Planes, gradients: PlaneGradients) -> Value:
         assert self.context.extra_loss is not None
         leaves = {name: p.detach().requires_grad_() for name, p in planes._asdict().items() if p is not None}
