@@ -5,10 +5,16 @@
     python scripts/benchmark.py scenes/fox downscale=2 steps=1500 max_splats=33000 --opensplat ./opensplat
     python scripts/benchmark.py scenes/fox steps=1500 precision=full,light --floors
     python scripts/benchmark.py --mipnerf360 360_v2 preset=best
+    python scripts/benchmark.py scenes/fox scenes/bonsai steps=3000 --race 4ab7fad --plot race.svg
+    python scripts/benchmark.py scenes/lego steps=7000 --beside HEAD~1
 
 Any `splat train` key may follow the folders, and values with commas give one row each. Without a folder it
 trains the demo scene. Every row is a real run in a process of its own. "Host" is the part of a step that is
 spent outside the kernels: Python and torch.
+
+--race takes a git revision of this project. Its held-out PSNR with the given keys, less 0.05 dB, is the goal,
+and each side gets its shortest run that reaches it: race_search.py has the rule. "Ratio" is our training time
+over the rival's, or "never", beside our best run, if up to twice the given steps do not reach the goal.
 """
 
 import argparse
@@ -28,6 +34,7 @@ import torch
 import yaml
 from floors import stages_beside_floors
 from peers import Row, race_gsplat, race_opensplat
+from race import Heat, race_revision
 from stage_clock import StageClock
 
 from splat import train
@@ -45,6 +52,7 @@ FORMATS = {
     "Speed-up": ".1f",
     "Over floor": ".1f",
 }  # other floats get two decimals
+FORMATS |= {"Rival SSIM": ".3f", "Our SSIM": ".3f", "Rival seconds": ".1f", "Our seconds": ".1f"}
 FORMATS |= dict.fromkeys(("Splats", "Peak MiB", "Reserved MiB", "Copy GB/s"), ",.0f")
 
 
@@ -99,6 +107,36 @@ def rows_of(arguments: argparse.Namespace, folder: str | None, keys: dict[str, A
     return measure_apart({**keys, "data": folder}, arguments.floors)
 
 
+def cases(words: list[str]) -> Iterator[tuple[dict[str, str], str | None, dict[str, str]]]:
+    """For each combination of a folder and values: its row's first columns, the folder, and the keys."""
+    folders = [word for word in words if "=" not in word or Path(word).exists()]
+    choices = {key: text.split(",") for key, _, text in (w.partition("=") for w in words if w not in folders)}
+    scenes: list[str | None] = [*folders]
+    for folder, values in itertools.product(scenes or [None], itertools.product(*choices.values())):
+        keys = dict(zip(choices, values, strict=True))
+        varied = {key: value for key, value in keys.items() if len(choices[key]) > 1}
+        yield {"Scene": Path(folder or "demo").name, **varied}, folder, keys
+
+
+def table_rows(arguments: argparse.Namespace) -> Iterator[Row]:
+    rows = []
+    for labels, folder, texts in cases(arguments.words):
+        keys = {key: yaml.safe_load(text) for key, text in texts.items()}
+        for measured in rows_of(arguments, folder, keys):
+            rows.append(labels | measured)
+            yield rows[-1]
+            if arguments.json:
+                arguments.json.write_text(json.dumps(rows, indent=2))
+
+
+def race_rows(arguments: argparse.Namespace, revision: str) -> Iterator[Row]:
+    heats = [
+        Heat(labels, {"data": folder or str(demo_folder()), **keys})
+        for labels, folder, keys in cases(arguments.words)
+    ]
+    return race_revision(revision, heats, arguments.race is not None, arguments.json, arguments.plot)
+
+
 def cell(column: str, value: str | float | None) -> str:
     if value is None or isinstance(value, str):
         return value or ""
@@ -110,10 +148,20 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("words", nargs="*", metavar="FOLDER|KEY=VALUE[,VALUE]")
-    parser.add_argument("--json", metavar="FILE", type=Path, help="also write the rows there, unrounded")
+    parser.add_argument(
+        "--json",
+        metavar="FILE",
+        type=Path,
+        help="also write the rows there, or all runs of a revision's race",
+    )
+    parser.add_argument("--plot", metavar="SVG|PNG", type=Path, help="draw those runs' PSNR against time")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument(
         "--floors", action="store_true", help="time further steps, beside their bandwidth floors"
+    )
+    mode.add_argument("--race", metavar="REVISION", help="race it to its own PSNR")
+    mode.add_argument(
+        "--beside", metavar="REVISION", help="one run of it and one of ours, with the same keys"
     )
     mode.add_argument("--opensplat", metavar="BINARY", help="race it from start to exit")
     mode.add_argument("--gsplat", action="store_true", help="race its step on the same splats; needs a GPU")
@@ -121,31 +169,21 @@ def main() -> None:
         "--mipnerf360", metavar="FOLDER", type=Path, help="the nine scenes, at their usual sizes"
     )
     arguments = parser.parse_intermixed_args()
-    words = arguments.words
-    folders = [word for word in words if "=" not in word or Path(word).exists()]
-    choices = {key: text.split(",") for key, _, text in (w.partition("=") for w in words if w not in folders)}
-    varied = [key for key, values in choices.items() if len(values) > 1]
-    rows: list[Row] = []
+    revision = arguments.beside if arguments.race is None else arguments.race
+    if arguments.plot and revision is None:
+        parser.error("--plot needs --race or --beside")
 
-    for folder, *values in itertools.product(folders or [None], *choices.values()):
-        keys = {key: yaml.safe_load(str(value)) for key, value in zip(choices, values, strict=True)}
-        for measured in rows_of(arguments, folder, keys):
-            row = {
-                "Scene": Path(folder or "demo").name,
-                **{key: str(keys[key]) for key in varied},
-                **measured,
-            }
-            if not rows:
-                print(f"| {' | '.join(row)} |\n{'|---' * len(row)}|")
-            print(f"| {' | '.join(itertools.starmap(cell, row.items()))} |", flush=True)
-            rows.append(row)
-            if arguments.json:
-                arguments.json.write_text(json.dumps(rows, indent=2))
+    for number, row in enumerate(
+        table_rows(arguments) if revision is None else race_rows(arguments, revision)
+    ):
+        if number == 0:
+            print(f"| {' | '.join(row)} |\n{'|---' * len(row)}|")
+        print(f"| {' | '.join(itertools.starmap(cell, row.items()))} |", flush=True)
 
 
 if __name__ == "__main__":
     try:
         main()
-    except UserError as error:
+    except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
