@@ -21,8 +21,9 @@ from splat.backend import openmp
 _METADATA = {
     *(getattr(Tensor, name).__get__ for name in ("shape", "dtype", "device", "is_cpu")),
     *(Tensor.__len__, Tensor.numel, Tensor.is_contiguous),
-    *(Tensor.view, Tensor.as_strided, Tensor.select, Tensor.split_with_sizes),
+    *(Tensor.view, Tensor.as_strided, Tensor.select, Tensor.split_with_sizes, Tensor.unbind),
 }
+_METADATA_IF_CONTIGUOUS = {Tensor.contiguous, Tensor.flatten}
 
 
 class Team:
@@ -61,7 +62,9 @@ class Stream(TorchFunctionMode):
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if function in _METADATA:
+        if function in _METADATA or (
+            function in _METADATA_IF_CONTIGUOUS and not kwargs and args[0].is_contiguous()
+        ):
             return function(*args, **kwargs or {})
         self.wait()
         current.stream = None  # torch shows a mode no calls within this one, which could be `backward`

@@ -13,6 +13,7 @@ from splat.backend.signature import DTYPES
 from splat.backend.variant import Variant
 from splat.errors import UserError
 from splat.ops.cameras import LENS_FIELDS, Views
+from splat.ops.sort import running_sum_
 from splat.ops.table import BUNDLE, CORE_FIELDS, Table
 
 MAX_PAIRS = 2**30 - 2**12  # of one view; CUDA's prefix sums have 30 bits, and its sort pads its last block
@@ -75,7 +76,7 @@ class Observation:
         """For `count_rows`. Reading them from the device is a step's one synchronisation."""
         if not self.table.count:
             return self.ends.new_zeros(2 * len(self.views))
-        return self.ends.select(2, -1).flatten()
+        return self.ends.select(2, -1).view(-1)
 
 
 @dataclass(slots=True)
@@ -172,7 +173,7 @@ def find_visible(
     ends = workspace.empty("ends", 2, len(views), table.bundles, dtype=torch.int64)
     cloud = _cloud(table, views, visible, active_degree)
     workspace.launch(PROJECT, "find_visible", variant, counts=ends, **cloud, **selection._asdict())
-    ends.view(-1).cumsum_(0)
+    running_sum_(workspace, ends.view(-1))
     return Observation(variant, table, views, visible, active_degree, ends, selection)
 
 

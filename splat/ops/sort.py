@@ -1,15 +1,51 @@
-"""CUDA's radix sort."""
+"""Sorts and running sums."""
 
 import torch
 from torch import Tensor
 
 from splat.arithmetic import ceil_div
-from splat.backend import Workspace
-from splat.backend.modules import SORT
+from splat.backend import Workspace, backend_for
+from splat.backend.modules import ORDER, SORT
 from splat.backend.variant import BinVariant
 
 _PER_BLOCK = 4096
 _VARIANTS = {torch.int16: BinVariant(key_bytes=2), torch.int32: BinVariant(key_bytes=4)}
+
+
+def argsort_codes(codes: Tensor, bits: int) -> Tensor:
+    """Stable and rising, for int64 that are below 2 ** `bits` and not negative."""
+    if backend_for(codes.device).target.kind == "cuda":
+        return codes.argsort(stable=True)
+    return _argsort_on_cpu("codes", codes, ceil_div(bits, 8))
+
+
+def rank_scores(scores: Tensor) -> Tensor:
+    """`argsort(descending=True, stable=True)` of float32, which torch does ten times slower on a CPU."""
+    if backend_for(scores.device).target.kind == "cuda":
+        return scores.argsort(descending=True, stable=True)
+    return _argsort_on_cpu("scores", scores, 4)
+
+
+def _argsort_on_cpu(name: str, values: Tensor, size: int) -> Tensor:
+    backend, count = backend_for(values.device), len(values)
+    parts = min(4 * backend.threads, 1 + count // _PER_BLOCK)
+    tensors = {
+        name: values,
+        "order": values.new_empty(count, dtype=torch.int64),
+        "keys": values.new_empty(2, count, dtype=torch.int64),
+        "indices": values.new_empty(2, count, dtype=torch.int32),
+        "counters": values.new_empty(parts, 256, dtype=torch.int32),
+    }
+    backend.launch(ORDER, "argsort", bytes=size, **tensors)
+    return tensors["order"]
+
+
+def running_sum_(workspace: Workspace, numbers: Tensor) -> None:
+    """In place, for int64. As a kernel, it does not wait for the CPU's stream."""
+    if workspace.backend.target.kind == "cuda":
+        numbers.cumsum_(0)
+    else:
+        workspace.launch(ORDER, "running_sum", numbers=numbers)
 
 
 def radix_sort(
@@ -20,7 +56,7 @@ def radix_sort(
     bits: int,
     length: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Sorts pairs stably by the low `bits` of their unsigned keys, and may overwrite its inputs.
+    """On CUDA. Sorts pairs stably by the low `bits` of their unsigned keys, and may overwrite its inputs.
 
     Without `values`, each key carries its index. `length` is a one-element tensor that says how many of the
     pairs are real, so that the host need not know.

@@ -47,7 +47,7 @@ class Members:
 
     def kernels(self, variants: Sequence[Variant], in_passes: bool) -> list[tuple[modules.Module, Axes]]:
         """What training launches, so that it can be built in one go."""
-        plain = [modules.TEAM, modules.PHOTO, modules.POPULATION]
+        plain = [modules.TEAM, modules.ORDER, modules.PHOTO, modules.POPULATION]
         plain += [module for member in self.all() for module in member.modules]
         if variants[0].linear_light:
             plain.append(modules.SRGB)

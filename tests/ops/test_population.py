@@ -1,4 +1,7 @@
-"""Gathering splats, random numbers, and MCMC's noise."""
+"""The kernels of densification, random numbers, and MCMC's noise."""
+
+from collections import Counter
+from dataclasses import replace
 
 import pytest
 import torch
@@ -7,9 +10,18 @@ from scipy.spatial.transform import Rotation
 
 from splat.backend import CpuBackend
 from splat.ops.cameras import Views
-from splat.ops.population import draw_uniform, gather_splats, perturb, random_key
+from splat.ops.population import (
+    checked_opacities,
+    displace,
+    draw_uniform,
+    find_families,
+    gather_splats,
+    morton_order,
+    perturb,
+    random_key,
+)
 from splat.ops.project import project
-from splat.ops.table import MEAN, Table, bundle, unbundle
+from splat.ops.table import CORE_FIELDS, MEAN, OPACITY_LOGIT, Table, bundle, unbundle
 from tests.ops.scenes import camera_for, generator, moved, splats_at
 from tests.ops.variants import PLAIN
 
@@ -73,3 +85,62 @@ def test_gather_copies_codes(backend, dtype):
         backend.workspace(), bundle(codes).to(backend.device), sources.to(backend.device)
     )
     assert torch.equal(gathered.cpu(), bundle(codes[sources] * (sources >= 0)[:, None]))
+
+
+@pytest.mark.parametrize("precision", ["full", "light"])
+def test_any_parameter_that_is_not_finite_is_found(backend, precision):
+    fields = CORE_FIELDS + 9
+    columns = torch.randn(3 * fields + 5, fields, generator=generator(0))
+    for kind, value in enumerate([torch.nan, torch.inf, -torch.inf]):
+        columns[kind * fields :][:fields].fill_diagonal_(value)
+    core, sh = columns.split([CORE_FIELDS, 9], 1)
+    table = Table(bundle(core), bundle(sh), len(columns))
+    if precision == "light":
+        table, columns = replace(table, sh=table.sh.nan_to_num(0, 0, 0)).quantised(), core
+    expected = torch.where(columns.isfinite().all(1), core[:, OPACITY_LOGIT].double().sigmoid(), -1)
+    found = checked_opacities(table.to(backend.device))
+    torch.testing.assert_close(found.cpu().double(), expected, rtol=1e-5, atol=0)
+
+
+def test_morton_order_interleaves_the_bits_of_contracted_space(backend):
+    rng = generator(0)
+    cells = torch.randint(65535, (300, 3), generator=rng) >> torch.randint(16, (300, 1), generator=rng)
+    contracted = (cells.double() + 0.5) / 32767.5 - 1
+    points = torch.cat([(contracted / (1 - contracted.abs())).float(), torch.full((1, 3), torch.nan)])
+    codes = [
+        "".join(map("".join, zip(*(f"{n:016b}" for n in reversed(cell)), strict=True)))
+        for cell in [*cells.tolist(), [32767] * 3]
+    ]
+    order = morton_order(bundle(points).to(backend.device), len(points))
+    assert order.tolist() == sorted(range(len(codes)), key=codes.__getitem__)
+
+
+@pytest.mark.parametrize(("old", "new"), [(1, 1), (1, 40), (700, 33), (333, 700), (5, 0)])
+def test_families_lie_together_in_the_given_order(backend, old, new):
+    rng, device = generator(0), backend.device
+    sources, order = torch.randint(old, (new,), generator=rng), torch.randperm(old, generator=rng)
+    copies = Counter(sources.tolist())
+    rows = [
+        (parent, parent if copies[parent] == 1 else -1, copies[parent], member)
+        for parent in order.tolist()
+        for member in range(copies[parent])
+    ]
+    expected = torch.tensor(rows).view(new, 4)
+    ordered, unchanged, families = find_families(backend.workspace(), sources.to(device), order.to(device))
+    assert torch.equal(torch.stack([ordered, unchanged], 1).cpu(), expected[:, :2])
+    assert torch.equal(torch.cat(families, 1).cpu(), bundle(expected[:, 2:].float()))
+
+
+def test_splats_are_displaced_along_their_own_axes(backend):
+    rng = generator(0)
+    splats = splats_at(camera_for(PLAIN), torch.randn(70, 3, generator=rng), rng, size=(0.05, 0.5))
+    offsets = torch.randn(70, 3, generator=rng) * (torch.arange(70) % 3 > 0)[:, None]
+    table = Table.from_splats(splats.to(backend.device))
+    before = table.core.clone()
+    displace(table, bundle(offsets).to(backend.device))
+
+    turns = Rotation.from_quat(splats.rotations, scalar_first=True)
+    expected = torch.from_numpy(turns.apply(offsets * splats.log_scales.double().exp()))
+    shifts = unbundle(table.core - before, 70).cpu().double()
+    torch.testing.assert_close(shifts[:, MEAN], expected, rtol=0, atol=1e-5)
+    assert not shifts[:, 3:].any() and not shifts[::3].any()

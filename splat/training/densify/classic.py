@@ -8,6 +8,7 @@ from torch import Tensor
 
 from splat.config.training import TrainOptions
 from splat.model.population import Families
+from splat.ops.sort import rank_scores
 from splat.ops.table import BUNDLE, LOG_SCALE, OPACITY_LOGIT, bundle
 from splat.training.densify.base import Densifier
 
@@ -25,7 +26,7 @@ class Classic(Densifier):
 
     def sources(self, alive: Tensor, finite: Tensor) -> Tensor:
         scores = torch.where(alive, self.population.mean_scores(), finite.float() - 2)
-        ranking = scores.argsort(descending=True, stable=True)
+        ranking = rank_scores(scores)
         steep = scores > self.numbers["gradient_threshold"]
         living, parents = torch.stack([alive.sum(), steep.sum()]).tolist()
         return torch.cat([ranking[: max(living, 1)], ranking[:parents]])[: self.max_splats]

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from splat.config.training import TrainOptions
 from splat.model.population import Families
+from splat.ops.sort import rank_scores
 from splat.ops.table import LOG_SCALE, OPACITY_LOGIT
 from splat.training.densify.base import BudgetedDensifier
 
@@ -25,7 +26,7 @@ class ErrorDriven(BudgetedDensifier):
         priority = self.population.mean_scores() / exponential
         fertile, living = self.fertile(alive), alive.sum()
         others = alive.float() + finite.float() - 3  # the living first, and all after the fertile
-        ranking = torch.where(fertile, priority, others).argsort(descending=True, stable=True)
+        ranking = rank_scores(torch.where(fertile, priority, others))
         # Each of the living keeps a place, and the spare ones go round the fertile in that order.
         places = torch.arange(self.next_count(), device=ranking.device)
         return ranking[places.where(places < living, (places - living) % fertile.sum().clamp(min=1))]

@@ -10,9 +10,9 @@ from torch import Tensor
 from splat.backend import Workspace
 from splat.config.training import ResolvedOptions
 from splat.errors import UserError
-from splat.model.population import Population, morton_order
+from splat.model.population import Population
 from splat.model.shards import joined
-from splat.ops.population import draw_uniform, random_key
+from splat.ops.population import draw_uniform, morton_order, random_key
 from splat.ops.table import BUNDLE, LOG_SCALE, ROTATION, Table, bundle
 from splat.splats import SH_C0, Splats
 from splat.training.distributed.ranks import Ranks
@@ -93,7 +93,8 @@ class Initialiser:
 
     def _own(self, points: Tensor) -> Tensor:
         """The rows of this rank's shard."""
-        return morton_order(bundle(points), len(points))[self.ranks.index :: self.ranks.count]
+        order = morton_order(bundle(points.to(self.ranks.device, torch.float32)), len(points))
+        return order[self.ranks.index :: self.ranks.count].to(points.device)
 
     def _multiplied(self, population: Population, scales: Tensor, count: int) -> Population:
         """Tops up to `count`.
