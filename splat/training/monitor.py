@@ -4,7 +4,9 @@ import math
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
@@ -24,6 +26,15 @@ _ERROR_GAIN = 4
 _DENSIFY_TAGS = "splats/added", "splats/dropped", "splats/not_finite"
 
 
+class _Entry(NamedTuple):
+    """A logged step. It is written during the next, while the device is busy."""
+
+    step: int
+    tags: list[str]
+    values: np.ndarray  # of `tags`; from a GPU, they are still on their way
+    scalars: dict[str, float]
+
+
 class Monitor:
     """The leading rank's. Losses are of its views, and histograms of its shard, which is a fair sample."""
 
@@ -38,7 +49,7 @@ class Monitor:
         pause = 0.2 if sys.stderr.isatty() else 10  # seconds; a log file wants few lines
         self._bar = tqdm(total=steps, initial=done, unit="step", mininterval=pause, dynamic_ncols=True)
         self._shown: dict[str, str] = {}
-        self._pending: tuple[int, list[str], Tensor] | None = None
+        self._pending: _Entry | None = None
         self._every = max(steps // LOGS, 5)
         self.restart_clock()
 
@@ -52,19 +63,17 @@ class Monitor:
         state, schedule, device = self._state, self._context.schedule, self._context.ranks.device
         if (step := state.steps_done) % self._every and step != schedule.steps:
             return
-        values = losses.curves() | dict(zip(_DENSIFY_TAGS, state.densify_counts, strict=True))
-        self._pending = step, list(values), torch.stack(list(values.values())).to("cpu", non_blocking=True)
-        rates = zip(RATE_NAMES, schedule.rates(step - 1), strict=True)
-        scalars = {f"rates/{name}": rate for name, rate in rates} | {
+        scalars = {
             "splats/count": state.splats,
             "speed/step_ms": 1000 * (time.perf_counter() - self._timed_at) / (step - self._timed_step),
             "speed/peak_memory_mib": peak_memory(device) / 2**20,
         }
         if (reserved := peak_reserved(device)) is not None:
             scalars["speed/peak_reserved_mib"] = reserved / 2**20
-        self._log.scalars(scalars, step)
-        self._shown["splats"] = f"{state.splats:,}"
         self.restart_clock()
+        values = dict(zip(_DENSIFY_TAGS, state.densify_counts.unbind(), strict=True)) | losses.curves()
+        sent = torch.stack(list(values.values())).to("cpu", non_blocking=True)
+        self._pending = _Entry(step, list(values), sent.numpy(), scalars)
 
     def log_evaluation(self, evaluation: Evaluation | None, picture: Sample) -> None:
         step, group = self._state.steps_done, "held_out" if self._context.dataset.test else "training"
@@ -94,10 +103,11 @@ class Monitor:
 
     def _write_pending(self) -> None:
         if self._pending:
-            step, names, tensor = self._pending
-            self._pending, values = None, dict(zip(names, tensor.numpy().tolist(), strict=True))
-            self._log.scalars(values, step)
-            self._show(loss=f"{values['loss/total']:.4f}")
+            (step, tags, numbers, scalars), self._pending = self._pending, None
+            rates = zip(RATE_NAMES, self._context.schedule.rates(step - 1), strict=True)
+            values = dict(zip(tags, numbers.tolist(), strict=True)) | {f"rates/{k}": v for k, v in rates}
+            self._log.scalars(values | scalars, step)
+            self._show(loss=f"{values['loss/total']:.4f}", splats=f"{scalars['splats/count']:,}")
 
     def _show(self, **values: str) -> None:
         self._shown.update(values)

@@ -1,11 +1,13 @@
 """L1 and SSIM between the render and the photo."""
 
+from functools import cache, partial
+
 from torch import Tensor
 
-from splat.backend.modules import LOSS
+from splat.backend.modules import CURVES, LOSS
 from splat.config.training import TrainOptions
-from splat.model.metrics import psnr, squared_error
 from splat.ops.blend import Planes
+from splat.ops.curves import photo_curves
 from splat.ops.loss import compare
 from splat.training.data.view import TrainingView
 from splat.training.losses.base import LossTerm, PlaneGradients, Value
@@ -13,7 +15,7 @@ from splat.training.losses.base import LossTerm, PlaneGradients, Value
 
 class Photometric(LossTerm):
     name = "photometric"
-    modules = (LOSS,)
+    modules = (LOSS, CURVES)
 
     @classmethod
     def wanted(cls, options: TrainOptions) -> bool:
@@ -27,21 +29,10 @@ class Photometric(LossTerm):
         gradients.add(color=comparison.gradient)
         if self.context.variants[view.photo].accumulates:
             gradients.error_map = comparison.error_map
-        self._view, self._color, self._sums = view, planes.color, comparison.sums
-        return lambda: Tensor.lerp(*self._l1_and_dissimilarity(), share)
+        compared = planes.color, view.pixels, view.mask, comparison.sums, view.counted
+        curves = self._curves = cache(partial(photo_curves, self.workspace, *compared, share))
+        return lambda: curves().loss
 
     def curves(self) -> dict[str, Tensor]:
-        l1, dissimilarity = self._l1_and_dissimilarity()
-        some, pixels, mask = (
-            (..., slice(None, None, 4), slice(None, None, 4)),
-            self._view.pixels,
-            self._view.mask,
-        )
-        error = squared_error(
-            self._color[some].clamp(0, 1), pixels[some], None if mask is None else mask[some]
-        )
-        return {"loss/l1": l1, "loss/ssim": dissimilarity, "training/psnr": psnr(error)}
-
-    def _l1_and_dissimilarity(self) -> tuple[Tensor, Tensor]:
-        l1, ssim = self._sums.sum(0) / (3 * self._view.counted)
-        return l1, 1 - ssim
+        _, l1, dissimilarity, psnr = self._curves()
+        return {"loss/l1": l1, "loss/ssim": dissimilarity, "training/psnr": psnr}
