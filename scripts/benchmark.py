@@ -4,13 +4,14 @@
     python scripts/benchmark.py scenes/fox steps=1500 primitive=3dgs,mip,3dgut
     python scripts/benchmark.py scenes/fox downscale=2 steps=1500 max_splats=33000 --opensplat ./opensplat
     python scripts/benchmark.py scenes/fox steps=1500 precision=full,light --floors
+    python scripts/benchmark.py scenes/fox steps=1500 --busy
     python scripts/benchmark.py --mipnerf360 360_v2 preset=best
     python scripts/benchmark.py scenes/fox scenes/bonsai steps=3000 --race 4ab7fad --plot race.svg
     python scripts/benchmark.py scenes/lego steps=7000 --beside HEAD~1
 
 Any `splat train` key may follow the folders, and values with commas give one row each. Without a folder it
-trains the demo scene. Every row is a real run in a process of its own. "Host" is the part of a step that is
-spent outside the kernels: Python and torch.
+trains the demo scene. Every row is a real run in a process of its own. "Host" is the part of a step in which
+no kernel runs: the Python and torch that do not overlap one.
 
 --race takes a git revision of this project. Its held-out PSNR with the given keys, less 0.05 dB, is the goal,
 and each side gets its shortest run that reaches it: race_search.py has the rule. "Ratio" is our training time
@@ -32,6 +33,7 @@ from typing import Any
 
 import torch
 import yaml
+from busy import busy_cores
 from floors import stages_beside_floors
 from peers import Row, race_gsplat, race_opensplat
 from race import Heat, race_revision
@@ -87,6 +89,14 @@ def measure_apart(keys: dict[str, Any], floors: bool = False) -> list[Row]:
         return pool.submit(measure, keys, floors).result()
 
 
+def idle_and_busy(keys: dict[str, Any]) -> Iterator[Row]:
+    (idle,) = measure_apart(keys)
+    yield {"Busy cores": 0, **idle, "Slowdown": 1.0}
+    with busy_cores(half := max(torch.get_num_threads() // 2, 1)):
+        (busy,) = measure_apart(keys)
+    yield {"Busy cores": half, **busy, "Slowdown": busy["Seconds"] / idle["Seconds"]}
+
+
 def mipnerf360(root: Path, keys: dict[str, Any]) -> Iterator[Row]:
     if missing := [name for name in MIPNERF360 if not (root / name).is_dir()]:
         raise UserError(f"{root} lacks {', '.join(missing)}; flowers and treehill are a separate download")
@@ -100,6 +110,8 @@ def mipnerf360(root: Path, keys: dict[str, Any]) -> Iterator[Row]:
 def rows_of(arguments: argparse.Namespace, folder: str | None, keys: dict[str, Any]) -> Iterable[Row]:
     if arguments.mipnerf360:
         return mipnerf360(arguments.mipnerf360, keys)
+    if arguments.busy:
+        return idle_and_busy({**keys, "data": folder})
     if arguments.opensplat:
         return race_opensplat(arguments.opensplat, folder or str(demo_folder()), keys)
     if arguments.gsplat:
@@ -159,6 +171,7 @@ def main() -> None:
     mode.add_argument(
         "--floors", action="store_true", help="time further steps, beside their bandwidth floors"
     )
+    mode.add_argument("--busy", action="store_true", help="run again, with half of the cores busy")
     mode.add_argument("--race", metavar="REVISION", help="race it to its own PSNR")
     mode.add_argument(
         "--beside", metavar="REVISION", help="one run of it and one of ours, with the same keys"

@@ -4,7 +4,8 @@ import pytest
 
 from splat import train
 from splat.demo import demo_cameras, write_demo
-from tests.scripts.running import run, table
+from tests.forked import run_python
+from tests.scripts.running import SCRIPTS, run, table
 
 
 def test_build_kernels_counts_the_variants():
@@ -36,6 +37,16 @@ def test_the_benchmarks_stages_add_up_to_its_step(tmp_path):
     assert (row["Scene"], row["Splats"], len(stages)) == (tmp_path.name, "900", 8)
     assert sum(stages) == pytest.approx(float(row["ms/step"]), abs=0.05)
     assert min(stages) >= 0
+
+
+@pytest.mark.slow
+def test_a_busy_machine_trains_the_same_splats_and_its_kernels_are_timed(tmp_path):
+    write_demo(tmp_path, {name: camera.resized(40, 30) for name, camera in demo_cameras(count=4).items()})
+    words = tmp_path, "device=cpu", "steps=10", "max_splats=900", "--busy", "--json", tmp_path / "rows.json"
+    assert len(table(run_python(SCRIPTS / "benchmark.py", *words, OMP_NUM_THREADS=2))) == 2
+    idle, busy = json.loads((tmp_path / "rows.json").read_text())
+    assert (idle["Busy cores"], busy["Busy cores"], busy["PSNR"]) == (0, 1, idle["PSNR"])
+    assert min(busy[stage] for stage in ("Project", "Blend", "Step", "Densify", "Host")) > 0
 
 
 @pytest.mark.slow
