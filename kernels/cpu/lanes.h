@@ -20,6 +20,7 @@ struct Lanes {
         active(lane_numbers() < used) {}
 
   INLINE Int item() const { return lane_numbers() + static_cast<int>(bundle * kBundle + offset); }
+  INLINE i64 first_item() const { return bundle * kBundle + offset; }
 
   INLINE Lanes over(int count) const { return {0, offset, count}; }
 

@@ -10,6 +10,7 @@ struct Lanes {
   bool active;  // false past the last item
 
   INLINE Int item() const { return bundle * kBundle + lane_id(); }
+  INLINE i64 first_item() const { return item(); }  // of this thread's SPLAT_LANES
 
   // The same lanes as the first bundle of another list, of `count` items.
   INLINE Lanes over(int count) const { return {0, lane_id() < count}; }

@@ -1,4 +1,4 @@
-// Reorders a bundled table of any element type. One thread takes one splat.
+// Reorders a bundled table of any element type. One lane takes one splat.
 #pragma once
 
 #include "pointwise/launch.h"
@@ -9,7 +9,7 @@ using Element = Conditional<kElementBytes == 1, u8, Conditional<kElementBytes ==
 
 // Splat i of `gathered` becomes splat sources[i] of `old`, or zeros where that is negative or i is padding.
 struct GatherSplats {
-  const Element* old;  // [_, fields, 32]
+  const Element* old;  // [_, fields, 32]: not empty
   const i64* sources;  // [splats]
   Element* gathered;   // [count // 32, fields, 32]
   int fields;
@@ -17,14 +17,25 @@ struct GatherSplats {
   int count;  // splats, rounded up to whole bundles
 };
 
-INLINE void run(const GatherSplats& p, i64 item) {
+INLINE void run(const GatherSplats& p, const Lanes& lanes) {
   const auto start = [&](i64 splat) { return splat / kBundle * p.fields * kBundle + splat % kBundle; };
-  const i64 source = item < p.splats ? p.sources[item] : -1;
-  const Element* __restrict__ from = p.old + (source < 0 ? 0 : start(source));
-  Element* __restrict__ to = p.gathered + start(item);
-  for (int field = 0; field < p.fields; ++field) to[field * kBundle] = source < 0 ? 0 : from[field * kBundle];
+  const i64 first = lanes.first_item();
+  const Element* from[SPLAT_LANES];
+  Element kept[SPLAT_LANES];
+  for (int i = 0; i < SPLAT_LANES; ++i) {
+    const i64 source = first + i < p.splats ? p.sources[first + i] : -1;
+    from[i] = p.old + (source < 0 ? 0 : start(source)), kept[i] = -(source >= 0);
+  }
+  Element* __restrict__ to = p.gathered + start(first);
+  for (int field = 0; field < p.fields; ++field) {
+#if !SPLAT_CUDA
+    prefetch(from[0], (p.fields + field) * kBundle);  // most splats keep their order
+#endif
+    UNROLL
+    for (int i = 0; i < SPLAT_LANES; ++i) to[field * kBundle + i] = from[i][field * kBundle] & kept[i];
+  }
 }
 
-ITEM_KERNEL(gather_splats, GatherSplats)
+LANES_KERNEL(gather_splats, GatherSplats)
 
 }  // namespace splat

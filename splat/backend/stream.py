@@ -17,10 +17,11 @@ from torch.overrides import TorchFunctionMode
 
 from splat.backend import openmp
 
-# The calls of a step that touch no element and allocate none, and so need not wait.
+# The calls of a step that touch no element, and so need not wait. `new_empty` does, which lets densification
+# free each table before it copies the next.
 _METADATA = {
     *(getattr(Tensor, name).__get__ for name in ("shape", "dtype", "device", "is_cpu")),
-    *(Tensor.__len__, Tensor.numel, Tensor.is_contiguous),
+    *(Tensor.__len__, Tensor.numel, Tensor.is_contiguous, torch.empty),
     *(Tensor.view, Tensor.as_strided, Tensor.select, Tensor.split_with_sizes, Tensor.unbind),
 }
 _METADATA_IF_CONTIGUOUS = {Tensor.contiguous, Tensor.flatten}

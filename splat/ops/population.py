@@ -71,8 +71,8 @@ def gather_splats(workspace: Workspace, bundled: Tensor, sources: Tensor, capaci
     """
     bundles, fields = ceil_div(len(sources), BUNDLE), bundled.shape[1]
     gathered = bundled.new_empty(max(bundles, ceil_div(capacity, BUNDLE)), fields, BUNDLE)[:bundles]
-    if not fields:
-        return gathered
+    if not bundled.numel():
+        return gathered.zero_()
     size = bundled.element_size()
     bits = {1: torch.uint8, 2: torch.int16, 4: torch.int32}[size]
     tables = {"old": bundled.view(bits), "sources": sources, "gathered": gathered.view(bits)}
