@@ -27,7 +27,7 @@ def kernels_of(*modules: Module) -> set[str]:
 # What acts on the picture between the blend and its backward pass counts as loss.
 _ON_PICTURES = {module for member in (*TERMS, *COMPONENTS) for module in member.modules} - {PER_PHOTO}
 STAGES = {
-    "Project": {"find_visible", "write_rows", "cast_rays", "move_cameras", "change_lenses"},
+    "Project": {"find_visible", "running_sum", "write_rows", "cast_rays", "move_cameras", "change_lenses"},
     "Bin": kernels_of(BIN, SORT),
     "Blend": {"blend_forward"},
     "Loss": kernels_of(PHOTO, SRGB, *_ON_PICTURES),

@@ -12,7 +12,7 @@
 namespace splat {
 namespace {
 
-constexpr i64 kSpinNanoseconds = 200'000;  // spans a step's read and the Python up to its next launch
+constexpr i64 kSpinNanoseconds = 200'000;  // spans the Python between a wait and the next launch
 constexpr int kQueueLength = 64;
 
 i64 nanoseconds() {
@@ -108,9 +108,10 @@ class Team {
   bool is_due(i64 launch) { return launch == finished_.get() && launch < queued_.get(); }
   bool has_work() { return loop_.get().seats > 0 || is_due(started_.get()); }
 
-  void lead() {
+  // Leads the next launch, if it is due and no later than `last`.
+  void lead(i64 last) {
     i64 number;
-    if (!started_.update([&](i64& started) { return is_due(number = started++); })) return;
+    if (!started_.update([&](i64& started) { return is_due(number = started++) && number <= last; })) return;
     const Launch& launch = queue_[number % kQueueLength];
     const i64 start = nanoseconds();
     launch.kernel(launch.params, launch.pool);
@@ -129,24 +130,32 @@ class Team {
   [[noreturn]] void help() {
     int number;
     numbered_.update([&](int& next) { return number = next++, true; });
-    for (;; lead(), join()) idle_.wait_until([&] { return number < wanted_.get() && has_work(); });
+    for (;; lead(queued_.get()), join())
+      idle_.wait_until([&] { return number < wanted_.get() && has_work(); });
   }
 
  public:
-  void enqueue(const Launch& launch) {
+  i64 enqueue(const Launch& launch) {
     const auto main = [](void* team) -> void* { static_cast<Team*>(team)->help(); };
     const int helpers = launch.pool.threads - 1;
     for (pthread_t thread; hired_ < helpers && pthread_create(&thread, nullptr, main, this) == 0;) ++hired_;
     wanted_.set(helpers);
-    if (queued_.get() - finished_.get() == kQueueLength) finish();
-    queue_[queued_.get() % kQueueLength] = launch;
-    queued_.set(queued_.get() + 1);
+    const i64 number = queued_.get();
+    finish(number - kQueueLength);
+    queue_[number % kQueueLength] = launch;
+    queued_.set(number + 1);
     idle_.wake();
+    return number;
   }
 
-  void finish() {
-    const auto done = [&, last = queued_.get()] { return finished_.get() >= last; };
-    for (; !done(); lead(), join()) idle_.wait_until([&] { return done() || has_work(); });
+  void finish(i64 launch) {
+    launch = min(launch, queued_.get() - 1);
+    const auto done = [&] { return finished_.get() > launch; };
+    while (!done()) {
+      lead(launch);
+      if (!done()) join();
+      idle_.wait_until([&] { return done() || has_work(); });
+    }
   }
 
   void share(void (*work)(void*), void* data, int threads) {
@@ -165,14 +174,15 @@ Team team;
 
 }  // namespace
 
-// `params` must last until the launch has run. Calls must not overlap: Python's GIL sees to that.
-EXPORTED void enqueue(void (*kernel)(const void*, const Pool&), const void* params, int threads,
-                      double* seconds) {
+// Returns the launch's number. `params` must last until it has run. Calls must not overlap: Python's GIL sees
+// to that.
+EXPORTED i64 enqueue(void (*kernel)(const void*, const Pool&), const void* params, int threads,
+                     double* seconds) {
   const auto share = [](void (*work)(void*), void* data, unsigned n, unsigned) { team.share(work, data, n); };
-  team.enqueue({kernel, params, {share, threads}, seconds});
+  return team.enqueue({kernel, params, {share, threads}, seconds});
 }
 
-// Works with the team until all that is queued has run.
-EXPORTED void finish() { team.finish(); }
+// Works with the team until the launch of this number has run, or all have.
+EXPORTED void finish(i64 launch) { team.finish(launch); }
 
 }  // namespace splat

@@ -56,10 +56,11 @@ class Backend(ABC):
         unit = module.unit(self.target, variant)
         entry = unit.entries[name]
         constants = {constant: getattr(variant, constant) for constant in variant.constant_names()}
-        pack = self._holding(make_packer(entry.layout, constants, variant.element_types(), self.device))
+        pack = make_packer(entry.layout, constants, variant.element_types(), self.device)
+        pack = self._holding(entry, pack)
         return self._kernels.setdefault((module, name, variant), (entry, pack, self._functions[unit][name]))
 
-    def _holding(self, pack: Packer) -> Packer:
+    def _holding(self, entry: Entry, pack: Packer) -> Packer:
         """For a back end that must keep a launch's tensors alive until it has run."""
         return pack
 

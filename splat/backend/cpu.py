@@ -18,6 +18,7 @@ from splat.backend.base import Backend, Function
 from splat.backend.build import Toolchain, build
 from splat.backend.modules import TEAM, Target, Unit
 from splat.backend.packer import Packer
+from splat.backend.signature import Entry
 from splat.backend.stream import Stream, Team, current
 from splat.backend.variant import NO_AXES
 from splat.errors import UserError
@@ -106,10 +107,10 @@ class CpuBackend(Backend):
             elif fork_join:
                 kernel(params, pack_pool(fork_join, torch.get_num_threads()))
             else:
-                self._team.enqueue(kernel, params, torch.get_num_threads(), None)
-                self._team.finish()
+                self._team.finish(self._team.enqueue(kernel, params, torch.get_num_threads(), None))
 
         return run
 
-    def _holding(self, pack: Packer) -> Packer:
-        return lambda given: stream.pack(pack, given) if (stream := current.stream) else pack(given)
+    def _holding(self, entry: Entry, pack: Packer) -> Packer:
+        outputs = [pointer.name for pointer in entry.layout.pointers if not pointer.const]
+        return lambda given: stream.pack(pack, given, outputs) if (stream := current.stream) else pack(given)

@@ -57,7 +57,7 @@ def make_packer(
             lines.append(f"{name} = _given['{name}']")
         if length:
             lines.append(f"if len({name}) != {length}: raise ValueError('{name} takes {length} numbers')")
-    for name, slot, element, shape, optional, _ in layout.pointers:
+    for name, slot, element, shape, optional, *_ in layout.pointers:
         if name not in pointers:
             values[slot] = "0"
             lines.append(f"if {name} is not None: _refuse('{name}', {name}, None, ())")

@@ -34,7 +34,7 @@ DTYPES = {
     "Camera": torch.float32,
 }
 _ENTRY = re.compile(r"^(CPU|CUDA|ITEM|LANES|SCATTER)_KERNEL\((\w+), (\w+)(?:, (\d+), \w+)?\)", re.MULTILINE)
-_MEMBER = re.compile(r"  (?:const )?(\w+)(\*?) (\w+)(?:\[(\d+)\])?; *(?:// (.*))?")
+_MEMBER = re.compile(r"  (const )?(\w+)(\*?) (\w+)(?:\[(\d+)\])?; *(?:// (.*))?")
 _SHAPE = re.compile(r"\[(.*?)\](?: (optional)| if (\w+))?")
 POINTWISE_THREADS = 128  # as in cuda/lanes.h
 
@@ -46,6 +46,7 @@ class Pointer(NamedTuple):
     shape: str
     optional: bool
     condition: str | None
+    const: bool
 
 
 class StructLayout:
@@ -62,7 +63,7 @@ class StructLayout:
         body = re.search(rf"(?ms)^struct (?:alignas\(\d+\) )?{name} {{\n(.*?)^}};", source)
         assert body, f"no struct {name}"
         for match in filter(None, map(_MEMBER.fullmatch, body[1].splitlines())):
-            kind, pointer, member, length, comment = match.groups()
+            const, kind, pointer, member, length, comment = match.groups()
             if not pointer and kind not in _SCALARS:  # a struct; each holds a pointer, so it aligns as one
                 format = self._append(kind, source, format + "0P")
                 continue
@@ -71,7 +72,8 @@ class StructLayout:
             if pointer:
                 shape = _SHAPE.match(comment or "")
                 assert shape, f"{name}::{member} states no shape"
-                self.pointers.append(Pointer(member, self.slots, kind, shape[1], bool(shape[2]), shape[3]))
+                rule = shape[1], bool(shape[2]), shape[3]
+                self.pointers.append(Pointer(member, self.slots, kind, *rule, const=bool(const)))
             else:
                 self.numbers.append((member, self.slots, int(length or 0)))
             self.slots += int(length or 1)

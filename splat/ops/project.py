@@ -1,6 +1,6 @@
 """Splats to rows, and row gradients back to splats."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from torch import Tensor
 from splat.backend import Workspace
 from splat.backend.modules import PROJECT, PROJECT_BACKWARD
 from splat.backend.signature import DTYPES
+from splat.backend.stream import current
 from splat.backend.variant import Variant
 from splat.errors import UserError
 from splat.ops.cameras import LENS_FIELDS, Views
@@ -17,6 +18,7 @@ from splat.ops.sort import running_sum_
 from splat.ops.table import BUNDLE, CORE_FIELDS, Table
 
 MAX_PAIRS = 2**30 - 2**12  # of one view; CUDA's prefix sums have 30 bits, and its sort pads its last block
+EARLY_ROWS = 2**20  # with more, the wait for their count hardly shows, and room for all would
 # Columns of a row and of its gradient, as in math/row.h.
 ROW_PIXEL, ROW_COLOR, ZEROTH_MOMENT = slice(0, 2), slice(8, 11), 3
 
@@ -70,6 +72,7 @@ class Observation:
     active_degree: int
     ends: Tensor  # (2, views, bundles): running counts of rows, then of pairs
     selection: Selection
+    early_rows: Tensor | None = field(default=None, kw_only=True)  # room for all, if they are written already
 
     @property
     def totals(self) -> Tensor:
@@ -174,7 +177,11 @@ def find_visible(
     cloud = _cloud(table, views, visible, active_degree)
     workspace.launch(PROJECT, "find_visible", variant, counts=ends, **cloud, **selection._asdict())
     running_sum_(workspace, ends.view(-1))
-    return Observation(variant, table, views, visible, active_degree, ends, selection)
+    observation = Observation(variant, table, views, visible, active_degree, ends, selection)
+    if current.stream and (most := len(views) * table.count) <= EARLY_ROWS:
+        # The other threads then have work while this one reads the counts. Untouched pages cost no memory.
+        observation.early_rows = _write_rows(workspace, observation, most)
+    return observation
 
 
 def count_rows(totals: list[int]) -> Counts:
@@ -186,13 +193,18 @@ def write_rows(workspace: Workspace, observation: Observation, counts: Counts) -
     _check_pairs(max(counts.pairs))
     variant, ends, selection = observation.variant, observation.ends, observation.selection
     seen = observation.table, observation.views, observation.visible, observation.active_degree
-    values = workspace.empty("rows", sum(counts.rows), variant.row_floats)
-    workspace.launch(
-        PROJECT, "write_rows", variant, ends=ends, rows=values, **_cloud(*seen), **selection._asdict()
-    )
+    early, count = observation.early_rows, sum(counts.rows)
+    values = _write_rows(workspace, observation, count) if early is None else early.narrow(0, 0, count)
     parts = values.split_with_sizes(counts.rows) if len(counts.rows) > 1 else [values]
     rows = list(map(Rows, parts, counts.pairs))
     return Projection(variant, *seen, ends, selection, values, rows, counts.rows)
+
+
+def _write_rows(workspace: Workspace, seen: Observation, room: int) -> Tensor:
+    rows = workspace.empty("rows", room, seen.variant.row_floats)
+    arguments = _cloud(seen.table, seen.views, seen.visible, seen.active_degree) | seen.selection._asdict()
+    workspace.launch(PROJECT, "write_rows", seen.variant, ends=seen.ends, rows=rows, **arguments)
+    return rows
 
 
 def project_backward(

@@ -20,7 +20,6 @@ from splat.training.memory import peak_memory, peak_reserved
 from splat.training.schedule import RATE_NAMES
 from splat.training.step import Trainer
 
-LOGS = 150  # per run, however long it is
 _HISTOGRAM_SPLATS = 100_000
 _ERROR_GAIN = 4
 _DENSIFY_TAGS = "splats/added", "splats/dropped", "splats/not_finite"
@@ -50,7 +49,6 @@ class Monitor:
         self._bar = tqdm(total=steps, initial=done, unit="step", mininterval=pause, dynamic_ncols=True)
         self._shown: dict[str, str] = {}
         self._pending: _Entry | None = None
-        self._every = max(steps // LOGS, 5)
         self.restart_clock()
 
     def restart_clock(self) -> None:
@@ -61,7 +59,7 @@ class Monitor:
         self._write_pending()
         self._bar.update()
         state, schedule, device = self._state, self._context.schedule, self._context.ranks.device
-        if (step := state.steps_done) % self._every and step != schedule.steps:
+        if not schedule.is_logged(step := state.steps_done):
             return
         scalars = {
             "splats/count": state.splats,

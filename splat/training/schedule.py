@@ -16,6 +16,7 @@ OPAQUE_BELOW = 0.01  # transmittance of a whole block; what lies behind hardly s
 TRIM, TRIM_ENDS = 2.5, 0.8  # the faint rims are skipped until here, and the rest of the run fits them in
 GEOMETRY_RAMP = 0.2  # depth losses reach their weight here; earlier depths mean little
 SURFACE_STARTS, SURFACE_RAMP = 0.15, 0.15  # normals that are smoothed too early hold on to wrong surfaces
+LOGS = 150  # per run, however long it is
 
 RATE_NAMES = "means", "scales", "rotations", "opacity", "color", "sh"  # in the order of `Rates`
 _groups = attrgetter(*RATE_NAMES)
@@ -62,6 +63,9 @@ class Schedule:
 
     def ends_interval(self, steps_done: int) -> bool:
         return steps_done % self.densify_interval == 0 and steps_done < self.steps
+
+    def is_logged(self, steps_done: int) -> bool:
+        return steps_done % max(self.steps // LOGS, 5) == 0 or steps_done == self.steps
 
     def rates(self, step: int) -> Rates:
         """Each decays geometrically."""

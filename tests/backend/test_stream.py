@@ -55,6 +55,20 @@ def test_torch_sees_finished_results(cpu, read):
         assert list(read(values)) == [1] * 8
 
 
+def test_a_read_waits_only_for_the_launches_that_write_its_storage(cpu):
+    gate, (first, second), last = torch.zeros(1, dtype=torch.int32), zeros(16).view(2, 8), zeros()
+    opener, unseen_by_torch = gate.numpy(), last.numpy()
+    with cpu.stream():
+        advance(cpu, first)
+        advance(cpu, second, naps=2)
+        advance(cpu, last, gate=gate)
+        assert gate.tolist() == [0]
+        assert torch.stack([first.as_strided([8], [1], 8)]).tolist() == [[1] * 8]
+        assert not unseen_by_torch.any()
+        opener[0] = 1
+        assert torch.stack([first, last]).sum() == 16
+
+
 def test_a_launch_within_a_call_of_torch_is_not_queued(cpu):
     values, seen, leaf = zeros(), [], torch.ones(1, requires_grad=True)
     leaf.register_hook(lambda _: (advance(cpu, values, naps=2), seen.extend(values.tolist()))[0])

@@ -31,6 +31,8 @@ class Photometric(LossTerm):
             gradients.error_map = comparison.error_map
         compared = planes.color, view.pixels, view.mask, comparison.sums, view.counted
         curves = self._curves = cache(partial(photo_curves, self.workspace, *compared, share))
+        if self.context.schedule.is_logged(view.step + 1):
+            curves()  # ahead of the backward pass, which then runs while they are read
         return lambda: curves().loss
 
     def curves(self) -> dict[str, Tensor]:
