@@ -11,7 +11,7 @@ struct BlendForward {
   Visits visits;
 };
 
-INLINE void blend_tile(const Canvas canvas, const Visits& visits, int index) {
+INLINE void blend_tile(const Canvas canvas, const Visits visits, int index) {
   const Tile tile(index, canvas.width, canvas.height);
   const int begin = canvas.ranges[2 * index], end = canvas.ranges[2 * index + 1];
   const float width = canvas.width;
@@ -33,10 +33,13 @@ INLINE void blend_tile(const Canvas canvas, const Visits& visits, int index) {
           ellipses, tile.left, tile.top + half * kTileHeight / 2, width);
     }
 
-    for (int lane = 0; lane < count; ++lane) {
+    // Many splats meet no open block, and no branch could predict which.
+    const Mask meets =
+        ((halves[0] & static_cast<int>(open)) | (halves[1] & static_cast<int>(open >> 32))) != 0;
+    for_each_bit(bits_of(meets) & ((1u << count) - 1), [&](int lane) {
       const u64 touched =
           (static_cast<u32>(halves[0].v[lane]) | u64{static_cast<u32>(halves[1].v[lane])} << 32) & open;
-      if (!touched) continue;
+      if (!touched) return;
       visits.visited_rows[visit] = rows[lane];
       visits.visited_blocks[visit++] = touched;
       const TileSplat splat(row_of(canvas, rows[lane]), rows[lane], tile.left, tile.top);
@@ -45,7 +48,7 @@ INLINE void blend_tile(const Canvas canvas, const Visits& visits, int index) {
           open &= ~(u64{1} << (&block - blocks));
         block.add(splat, sample);
       });
-    }
+    });
   }
   visits.visit_counts[index] = visit - begin;
   for_each_bit(tile.blocks, [&](int block) { blocks[block].finish(canvas, Patch(tile, block)); });
@@ -59,64 +62,64 @@ struct BlendBackward {
   Canvas canvas;
   Visits visits;
   CanvasGradient gradient;
+  Slots slots;
   float* visit_gradients;  // [pairs, gradient_floats]: scratch
 };
 
 constexpr int kLiveQuads = ceil_div(kLiveFields, 4);
 
-INLINE void write_sums(Real (&sums)[4 * kLiveQuads], float* to) {
+INLINE void write_sums(const Real (&sums)[4 * kLiveQuads], float* to) {
   float largest_score = 0.f;
   if constexpr (kAccum == AccumAxis::kMax) {
     for (int lane = 0; lane < kLanes; ++lane) largest_score = max(largest_score, sums[kScore].v[lane]);
   }
-  UNROLL
-  for (int quad = 0; quad < kLiveQuads; ++quad) {
-    Quad total = sum_lanes({sums[4 * quad], sums[4 * quad + 1], sums[4 * quad + 2], sums[4 * quad + 3]});
-    if (kAccum == AccumAxis::kMax && quad == kScore / 4) total[kScore % 4] = largest_score;
-    reinterpret_cast<UnalignedQuad*>(to)[quad] = total;
-  }
+  store_sums(to, sums);
+  if constexpr (kAccum == AccumAxis::kMax) to[kScore] = largest_score;
 }
 
-INLINE void backpropagate_tile(const BlendBackward& p, int index) {
+INLINE void backpropagate_tile(const BlendBackward p, int index) {
   const Canvas& canvas = p.canvas;
   const int begin = canvas.ranges[2 * index], end = begin + p.visits.visit_counts[index];
   if (begin == end) return;
   const Tile tile(index, canvas.width, canvas.height);
   const float width = canvas.width;
+  const TileSlots slots(canvas, p.visits, p.slots, index);
+  u64 visited = 0;
+  for (int visit = begin; visit < end; ++visit) visited |= p.visits.visited_blocks[visit];
   CompositeGradient blocks[kBlocks];
-  for_each_bit(tile.blocks, [&](int block) { blocks[block].begin(canvas, p.gradient, Patch(tile, block)); });
+  for_each_bit(visited, [&](int block) { blocks[block].begin(canvas, p.gradient, Patch(tile, block)); });
 
   const int* rows = p.visits.visited_rows;
   for (int visit = begin; visit < end; ++visit) {
-    prefetch_row(canvas, rows[min(visit + 4, end - 1)]);
+    prefetch_row(canvas, rows[min(visit + 8, end - 1)]);
     const TileSplat splat(row_of(canvas, rows[visit]), rows[visit], tile.left, tile.top);
+    float* const to = p.visit_gradients + slots.take(splat.row) * kGradientFloats;
+    prefetch(to, 2 * kGradientFloats);
     Real sums[4 * kLiveQuads] = {};
     for_each_sample(blocks, p.visits.visited_blocks[visit], splat, width,
                     [&](CompositeGradient& block, const Sample& sample) { block.add(splat, sample, sums); });
-    write_sums(sums, p.visit_gradients + i64{visit} * kGradientFloats);
+    write_sums(sums, to);
   }
 }
 
-INLINE void sum_visits(const BlendBackward& p, Range rows) {
-  float* const totals = p.gradient.row_gradients;
-  __builtin_memset(totals + rows.begin * kGradientFloats, 0,
-                   (rows.end - rows.begin) * sizeof(RowGradientOf<float>));
-  for_each_visit_to(p.canvas, p.visits, rows, [&](int visit, i64 row) {
-    const float* from = p.visit_gradients + i64{visit} * kGradientFloats;
-    float* to = totals + row * kGradientFloats;
-    const float score_before = to[kScore];
-    UNROLL
-    for (int quad = 0; quad < kLiveQuads; ++quad) {
-      reinterpret_cast<UnalignedQuad*>(to)[quad] += reinterpret_cast<const UnalignedQuad*>(from)[quad];
-    }
-    if constexpr (kAccum == AccumAxis::kMax) to[kScore] = max(score_before, from[kScore]);
-  });
+INLINE void add_sums(const float* from, float* to) {
+  const float score_before = to[kScore];
+  UNROLL
+  for (int quad = 0; quad < kLiveQuads; ++quad) {
+    reinterpret_cast<UnalignedQuad*>(to)[quad] += reinterpret_cast<const UnalignedQuad*>(from)[quad];
+  }
+  if constexpr (kAccum == AccumAxis::kMax) to[kScore] = max(score_before, from[kScore]);
 }
 
 CPU_KERNEL(blend_backward, BlendBackward) {
   parallel_for(pool, p.canvas.tiles, [&](i64 tile, int) { backpropagate_tile(p, tile); });
-  parallel_for(pool, pool.threads,
-               [&](i64 part, int) { sum_visits(p, Range(p.canvas.row_count, part, pool.threads)); });
+  float *const totals = p.gradient.row_gradients, *const sums = p.visit_gradients;
+  for_each_slot(
+      pool, p.canvas, p.visits, p.slots,
+      [=](i64 first_row, i64 rows) {
+        __builtin_memset(totals + first_row * kGradientFloats, 0, rows * sizeof(RowGradientOf<float>));
+      },
+      [=](i64 slot, i64 row) { add_sums(sums + slot * kGradientFloats, totals + row * kGradientFloats); });
 }
 
 }  // namespace splat

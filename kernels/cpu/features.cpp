@@ -48,6 +48,7 @@ struct FeaturesBackward {
   Visits visits;
   Features all;
   FeaturesGradient gradient;
+  Slots slots;
   float* visit_sums;  // [pairs, feature_chunk + gradient_floats]: scratch
 };
 
@@ -57,6 +58,7 @@ INLINE void backpropagate_chunk(const FeaturesBackward& p, int index, int chunk)
   if (!p.visits.visit_counts[index]) return;
   const Tile tile(index, p.canvas.width, p.canvas.height);
   const float width = p.canvas.width;
+  const TileSlots slots(p.canvas, p.visits, p.slots, index);
   FeatureCompositeGradient blocks[kBlocks];
   for_each_bit(tile.blocks, [&](int block) {
     blocks[block].begin(p.canvas, p.all, p.gradient, chunk, Patch(tile, block));
@@ -68,32 +70,26 @@ INLINE void backpropagate_chunk(const FeaturesBackward& p, int index, int chunk)
                            [&](FeatureCompositeGradient& block, const Sample& sample) {
                              block.add(splat, features, sample, sums);
                            });
-           auto* const to = reinterpret_cast<UnalignedQuad*>(p.visit_sums + i64{visit} * kVisitFloats);
-           UNROLL
-           for (int quad = 0; quad < kSumQuads; ++quad) {
-             to[quad] =
-                 sum_lanes({sums[4 * quad], sums[4 * quad + 1], sums[4 * quad + 2], sums[4 * quad + 3]});
-           }
+           store_sums(p.visit_sums + slots.take(splat.row) * kVisitFloats, sums);
          });
 }
 
-INLINE void sum_visits(const FeaturesBackward& p, int chunk, Range rows) {
-  for_each_visit_to(p.canvas, p.visits, rows, [&](int visit, i64 row) {
-    const float* __restrict from = p.visit_sums + i64{visit} * kVisitFloats;
-    float* __restrict channels =
-        p.gradient.row_feature_gradients + (row * p.all.chunks + chunk) * kFeatureChunk;
-    float* __restrict moments = p.gradient.row_gradients + row * kGradientFloats + kZerothMoment;
-    for (int i = 0; i < kFeatureChunk; ++i) channels[i] += from[i];
-    for (int i = 0; i < kMoments; ++i) moments[i] += from[kFeatureChunk + i];
-  });
+INLINE void add_to_row(const FeaturesBackward& p, int chunk, i64 slot, i64 row) {
+  const float* __restrict from = p.visit_sums + slot * kVisitFloats;
+  float* __restrict channels =
+      p.gradient.row_feature_gradients + (row * p.all.chunks + chunk) * kFeatureChunk;
+  float* __restrict moments = p.gradient.row_gradients + row * kGradientFloats + kZerothMoment;
+  for (int i = 0; i < kFeatureChunk; ++i) channels[i] += from[i];
+  for (int i = 0; i < kMoments; ++i) moments[i] += from[kFeatureChunk + i];
 }
 
 // One chunk after another, so that the scratch does not grow with the channels.
 CPU_KERNEL(features_backward, FeaturesBackward) {
   for (int chunk = 0; chunk < p.all.chunks; ++chunk) {
     parallel_for(pool, p.canvas.tiles, [&](i64 tile, int) { backpropagate_chunk(p, tile, chunk); });
-    parallel_for(pool, pool.threads,
-                 [&](i64 part, int) { sum_visits(p, chunk, Range(p.canvas.row_count, part, pool.threads)); });
+    for_each_slot(
+        pool, p.canvas, p.visits, p.slots, [](i64, i64) {},
+        [&](i64 slot, i64 row) { add_to_row(p, chunk, slot, row); });
   }
 }
 

@@ -30,8 +30,8 @@ struct Lanes {
     return from_lanes<Real>([&](int lane) { return lane < used ? from[lane] : 0.f; });
   }
   INLINE Mask load(const bool* array) const {
-    return from_lanes<Mask>(
-        [&](int lane) { return -(lane < used && array[bundle * kBundle + offset + lane]); });
+    return from_lanes<Int>(
+               [&](int lane) { return lane < used && array[bundle * kBundle + offset + lane]; }) != 0;
   }
   INLINE void store(float* array, Real value) const {
     float* to = array + bundle * kBundle + offset;
@@ -43,7 +43,7 @@ struct Lanes {
     return splat::load(read_ahead(table, fields, field));
   }
   INLINE void store(float* table, int fields, int field, Real value, Mask mask) const {
-    float* to = table + (bundle * fields + field) * kBundle + offset;
+    float* to = field_of(table, fields, field);
     splat::store(to, select(mask, value, splat::load(to)));
   }
 
@@ -53,7 +53,7 @@ struct Lanes {
   }
   template <class Code>
   INLINE void store(Code* table, int fields, int field, Int value, Mask mask) const {
-    Code* to = table + (bundle * fields + field) * kBundle + offset;
+    Code* to = field_of(table, fields, field);
     narrow(to, select(mask, value, widen(to)));
   }
 
@@ -91,12 +91,18 @@ struct Lanes {
   INLINE void write_sum(float& sum, Real value) const { sum = (offset ? sum : 0.f) + sum_lanes(value); }
 
  private:
+  // The constant comes last, or GCC keeps an address for every field, on the stack.
+  template <class T>
+  INLINE T* field_of(T* table, int fields, int field) const {
+    return table + (bundle * fields * kBundle + offset) + field * kBundle;
+  }
+
   // Where a field lies. The next bundle's is fetched meanwhile: a step reads more streams than the hardware
   // can follow.
   template <class T>
   INLINE const T* read_ahead(const T* table, int fields, int field) const {
-    const T* own = table + (bundle * fields + field) * kBundle + offset;
-    prefetch(own, fields * kBundle);
+    const T* own = field_of(table, fields, field);
+    prefetch<Cache::kSecond>(own, fields * kBundle);
     return own;
   }
 

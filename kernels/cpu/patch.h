@@ -34,45 +34,33 @@ struct Patch {
 
   INLINE Patch(const Tile& tile, int block) : stride_(tile.image_width), plane_(stride_ * tile.image_height) {
     const int left = block % 8 * kBlockWidth, top = block / 8 * kBlockHeight;
-    const Int column = from_lanes<Int>([](int lane) { return lane % kBlockWidth; }) + left;
-    const Int row = from_lanes<Int>([](int lane) { return lane / kBlockWidth; }) + top;
-    x = to_real(column) + .5f, y = to_real(row) + .5f;
-    inside = column < tile.image_width - tile.left && row < tile.image_height - tile.top;
-    whole_ = !any(!inside);
+    x = to_real((lane_numbers() & (kBlockWidth - 1)) + left) + .5f;
+    y = to_real((lane_numbers() >> kLog2<kBlockWidth>)+top) + .5f;
+    inside = x < to_real(tile.image_width - tile.left) && y < to_real(tile.image_height - tile.top);
+    whole_ = tile.left + left + kBlockWidth <= tile.image_width &&
+             tile.top + top + kBlockHeight <= tile.image_height;
     corner_ = (tile.top + top) * stride_ + tile.left + left;
   }
 
   INLINE Real load(const float* planes, int plane) const {
     const float* corner = planes + plane * plane_ + corner_;
     if (!whole_)
-      return from_lanes<Real>([&](int lane) { return inside.v[lane] ? corner[offset_of(lane)] : 0.f; });
-    // Line by line: from single lanes GCC makes a gather, which waits for each cache miss in turn.
-    Real value;
-    UNROLL
-    for (int row = 0; row < kBlockHeight; ++row) {
-      __builtin_memcpy(reinterpret_cast<char*>(&value) + row * kLineBytes, corner + row * stride_,
-                       kLineBytes);
-    }
-    return value;
+      return from_lanes<Real>(
+          [&](int lane) { return (bits_of(inside) >> lane & 1) ? corner[offset_of(lane)] : 0.f; });
+    if constexpr (kBlockWidth == 4) return load_quads([&](int line) { return corner + line * stride_; });
+    return from_lanes<Real>([&](int lane) { return corner[offset_of(lane)]; });
   }
 
   INLINE void store(float* planes, int plane, Real value) const {
     float* corner = planes + plane * plane_ + corner_;
-    const auto* lines = reinterpret_cast<const char*>(&value);
-    if (whole_) {
-      UNROLL
-      for (int row = 0; row < kBlockHeight; ++row) {
-        __builtin_memcpy(corner + row * stride_, lines + row * kLineBytes, kLineBytes);
-      }
-      return;
-    }
+    if (whole_ && kBlockWidth == 4)
+      return store_quads(value, [&](int line) { return corner + line * stride_; });
     for (int lane = 0; lane < kLanes; ++lane) {
-      if (inside.v[lane]) corner[offset_of(lane)] = value.v[lane];
+      if (whole_ || (bits_of(inside) >> lane & 1)) corner[offset_of(lane)] = value.v[lane];
     }
   }
 
  private:
-  static constexpr int kLineBytes = kBlockWidth * sizeof(float);
   i64 stride_, plane_, corner_;
   bool whole_;
 

@@ -1,4 +1,5 @@
-// Moves between records of floats in memory and one vector per field, four fields and four lanes at a time.
+// Moves between records of floats in memory and one vector per field. A quad is a group of four lanes:
+// shuffles within quads are cheap at every width, and loads and stores move whole ones.
 #pragma once
 
 #include "cpu/simd.h"
@@ -9,29 +10,79 @@ using Quad = float __attribute__((vector_size(16)));
 typedef Quad UnalignedQuad __attribute__((aligned(4)));
 constexpr int kQuadsPerVector = kLanes / 4;
 
-// A vector seen as its groups of four lanes.
 union Quads {
   FloatVector vector;
   Quad quad[kQuadsPerVector];
 };
 
-template <int... kPicks>
-INLINE Quad pick(Quad a, Quad b) {
-#ifdef __clang__
-  return __builtin_shufflevector(a, b, kPicks...);
+// The vector whose quad i lies at `address_of(i)`.
+template <class AddressOf>
+INLINE Real load_quads(AddressOf address_of) {
+  const auto quad = [&](int i) { return Quad(*reinterpret_cast<const UnalignedQuad*>(address_of(i))); };
+  // GCC joins quads on the stack, where a wide load has to wait for the narrow stores.
+#if defined(SPLAT_AVX512)
+  const __m512 low = _mm512_insertf32x4(_mm512_castps128_ps512(quad(0)), quad(1), 1);
+  return FloatVector(_mm512_insertf32x4(_mm512_insertf32x4(low, quad(2), 2), quad(3), 3));
+#elif defined(SPLAT_X86)
+  return FloatVector(_mm256_insertf128_ps(_mm256_castps128_ps256(quad(0)), quad(1), 1));
 #else
-  using Picks = int __attribute__((vector_size(16)));
-  return __builtin_shuffle(a, b, Picks{kPicks...});
+  Quads joined;
+  UNROLL
+  for (int i = 0; i < kQuadsPerVector; ++i) joined.quad[i] = quad(i);
+  return joined.vector;
 #endif
 }
 
-INLINE void transpose(Quad (&q)[4]) {
-  const Quad low01 = pick<0, 4, 1, 5>(q[0], q[1]), high01 = pick<2, 6, 3, 7>(q[0], q[1]);
-  const Quad low23 = pick<0, 4, 1, 5>(q[2], q[3]), high23 = pick<2, 6, 3, 7>(q[2], q[3]);
-  q[0] = pick<0, 1, 4, 5>(low01, low23);
-  q[1] = pick<2, 3, 6, 7>(low01, low23);
-  q[2] = pick<0, 1, 4, 5>(high01, high23);
-  q[3] = pick<2, 3, 6, 7>(high01, high23);
+// Stores the first `count` quads.
+template <class AddressOf>
+INLINE void store_quads(Real value, AddressOf address_of, int count = kQuadsPerVector) {
+  const Quads parts{value.v};
+  UNROLL
+  for (int i = 0; i < kQuadsPerVector; ++i) {
+    if (i < count) *reinterpret_cast<UnalignedQuad*>(address_of(i)) = parts.quad[i];
+  }
+}
+
+// Lane i of the result is lane `Pattern::source(i)` of a and b, side by side.
+template <class Pattern, int... kSources>
+INLINE Real shuffle(Real a, Real b) {
+  if constexpr (sizeof...(kSources) < kLanes) {
+    return shuffle<Pattern, kSources..., Pattern::source(sizeof...(kSources))>(a, b);
+  } else {
+#ifdef __clang__
+    return __builtin_shufflevector(a.v, b.v, kSources...);
+#else
+    return __builtin_shuffle(a.v, b.v, IntVector{kSources...});
+#endif
+  }
+}
+
+// In each quad, the even or the odd lanes of a, and then those of b.
+template <int kOdd>
+struct AlternateLanes {
+  static constexpr int source(int lane) { return lane / 4 * 4 + lane % 2 * 2 + kOdd + lane / 2 % 2 * kLanes; }
+};
+
+// The even or the odd quads of a, and then those of b.
+template <int kOdd>
+struct AlternateQuads {
+  static constexpr int source(int lane) { return (lane / 4 * 2 + kOdd) * 4 + lane % 4; }
+};
+
+// The lanes of a and b in turn: the first half of that sequence, or the second.
+template <int kHalf>
+struct Interleave {
+  static constexpr int source(int lane) { return (kHalf * kLanes + lane) / 2 + lane % 2 * kLanes; }
+};
+
+// Transposes each 4 x 4 matrix that the quads at one place make.
+INLINE void transpose_quads(Real* rows) {
+  using Even = AlternateLanes<0>;
+  using Odd = AlternateLanes<1>;
+  const Real even01 = shuffle<Even>(rows[0], rows[1]), odd01 = shuffle<Odd>(rows[0], rows[1]);
+  const Real even23 = shuffle<Even>(rows[2], rows[3]), odd23 = shuffle<Odd>(rows[2], rows[3]);
+  rows[0] = shuffle<Even>(even01, even23), rows[1] = shuffle<Even>(odd01, odd23);
+  rows[2] = shuffle<Odd>(even01, even23), rows[3] = shuffle<Odd>(odd01, odd23);
 }
 
 // A struct of Reals whose lane i holds the floats at `address_of(i)`.
@@ -39,22 +90,19 @@ template <class Record, class AddressOf>
 INLINE Record gather(AddressOf address_of) {
   constexpr int kFields = sizeof(Record) / sizeof(Real);
   static_assert(kFields % 4 == 0, "records are padded to whole quads");
-  Quads fields[kFields];
+  Real fields[kFields];
   UNROLL
-  for (int group = 0; group < kQuadsPerVector; ++group) {
-    const float* from[4];
+  for (int i = 0; i < 4; ++i) {
+    const float* from[kQuadsPerVector];
     UNROLL
-    for (int i = 0; i < 4; ++i) from[i] = address_of(4 * group + i);
+    for (int quad = 0; quad < kQuadsPerVector; ++quad) from[quad] = address_of(4 * quad + i);
     UNROLL
     for (int field = 0; field < kFields; field += 4) {
-      Quad q[4];
-      UNROLL
-      for (int i = 0; i < 4; ++i) q[i] = *reinterpret_cast<const UnalignedQuad*>(from[i] + field);
-      transpose(q);
-      UNROLL
-      for (int i = 0; i < 4; ++i) fields[field + i].quad[group] = q[i];
+      fields[field + i] = load_quads([&](int quad) { return from[quad] + field; });
     }
   }
+  UNROLL
+  for (int field = 0; field < kFields; field += 4) transpose_quads(fields + field);
   return __builtin_bit_cast(Record, fields);
 }
 
@@ -63,37 +111,41 @@ template <class Record, class AddressOf>
 INLINE void scatter(const Record& record, AddressOf address_of) {
   constexpr int kFields = sizeof(Record) / sizeof(Real);
   static_assert(kFields % 4 == 0, "records are padded to whole quads");
-  Quads fields[kFields];
-  __builtin_memcpy(fields, &record, sizeof record);
+  Real fields[kFields];
   UNROLL
-  for (int group = 0; group < kQuadsPerVector; ++group) {
-    float* to[4];
+  for (int field = 0; field < kFields; ++field) fields[field] = reinterpret_cast<const Real*>(&record)[field];
+  UNROLL
+  for (int field = 0; field < kFields; field += 4) transpose_quads(fields + field);
+  UNROLL
+  for (int lane = 0; lane < kLanes; ++lane) {
+    auto* const to = reinterpret_cast<UnalignedQuad*>(address_of(lane));
     UNROLL
-    for (int i = 0; i < 4; ++i) to[i] = address_of(4 * group + i);
-    UNROLL
-    for (int field = 0; field < kFields; field += 4) {
-      Quad q[4];
-      UNROLL
-      for (int i = 0; i < 4; ++i) q[i] = fields[field + i].quad[group];
-      transpose(q);
-      UNROLL
-      for (int i = 0; i < 4; ++i) *reinterpret_cast<UnalignedQuad*>(to[i] + field) = q[i];
-    }
+    for (int i = 0; i < kFields / 4; ++i) to[i] = Quads{fields[4 * i + lane % 4].v}.quad[lane / 4];
   }
 }
 
-// The sums over the lanes of four vectors.
-INLINE Quad sum_lanes(const Real (&values)[4]) {
-  Quad q[4];
+template <template <int> class Alternate>
+INLINE Real add_neighbours(Real a, Real b) {
+  return shuffle<Alternate<0>>(a, b) + shuffle<Alternate<1>>(a, b);
+}
+
+// Stores each vector's sum over its lanes. Every step adds neighbours, and so packs two vectors into one.
+template <int kCount>
+INLINE void store_sums(float* to, const Real (&values)[kCount]) {
+  static_assert(kCount % 4 == 0);
+  const auto lanes = add_neighbours<AlternateLanes>, quads = add_neighbours<AlternateQuads>;
   UNROLL
-  for (int i = 0; i < 4; ++i) {
-    const Quads parts{values[i].v};
-    q[i] = parts.quad[0];
+  for (int first = 0; first < kCount; first += kLanes) {
+    Real sums[4];
     UNROLL
-    for (int group = 1; group < kQuadsPerVector; ++group) q[i] += parts.quad[group];
+    for (int i = 0; i < 4; ++i) {
+      const Real* const four = values + min(first + 4 * i, kCount - 4);
+      sums[i] = lanes(lanes(four[0], four[1]), lanes(four[2], four[3]));
+    }
+    if constexpr (kLanes == 8) sums[0] = quads(sums[0], sums[1]);
+    if constexpr (kLanes == 16) sums[0] = quads(quads(sums[0], sums[1]), quads(sums[2], sums[3]));
+    store_quads(sums[0], [&](int quad) { return to + first + 4 * quad; }, (kCount - first) / 4);
   }
-  transpose(q);
-  return (q[0] + q[1]) + (q[2] + q[3]);
 }
 
 }  // namespace splat

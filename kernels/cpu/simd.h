@@ -6,6 +6,7 @@
 
 #if SPLAT_LANES == 16 && defined(__AVX512DQ__)
 #define SPLAT_X86(name) _mm512_##name
+#define SPLAT_AVX512
 #elif SPLAT_LANES == 8 && defined(__AVX2__)
 #define SPLAT_X86(name) _mm256_##name
 #endif
@@ -20,8 +21,14 @@ using FloatVector = float __attribute__((vector_size(4 * kLanes)));
 using IntVector = int __attribute__((vector_size(4 * kLanes)));
 using WordVector = u32 __attribute__((vector_size(4 * kLanes)));
 
+#ifdef SPLAT_AVX512
+using MaskLanes = __mmask16;  // one bit for each lane
+#else
+using MaskLanes = IntVector;  // all ones or all zeros in each lane
+#endif
+
 struct Mask {
-  IntVector v;  // all ones or all zeros in each lane
+  MaskLanes v;
 };
 
 struct Real {
@@ -57,7 +64,12 @@ SPLAT_INT_OPERATOR(|)
 SPLAT_INT_OPERATOR(^)
 SPLAT_INT_OPERATOR(<<)
 
-#ifdef SPLAT_X86
+#if defined(SPLAT_AVX512)
+INLINE Real select(Mask mask, Real a, Real b) { return FloatVector(_mm512_mask_blend_ps(mask.v, b.v, a.v)); }
+INLINE Int select(Mask mask, Int a, Int b) {
+  return IntVector(_mm512_mask_blend_epi32(mask.v, __m512i(b.v), __m512i(a.v)));
+}
+#elif defined(SPLAT_X86)
 template <class Vector, class Relation>
 INLINE Mask compare_lanes(Vector a, Vector b, Relation holds) {
   return {holds(a, b)};
@@ -83,24 +95,33 @@ INLINE Real select(Mask mask, Real a, Real b) {
 }
 #endif
 
+#ifdef SPLAT_AVX512
+// The low bits of a predicate for floats are that for integers.
+#define SPLAT_COMPARISON(op, predicate)                                                         \
+  INLINE Mask operator op(Real a, Real b) { return {_mm512_cmp_ps_mask(a.v, b.v, predicate)}; } \
+  INLINE Mask operator op(Int a, Int b) {                                                       \
+    return {_mm512_cmp_epi32_mask(__m512i(a.v), __m512i(b.v), predicate & 7)};                  \
+  }
+#else
 #define SPLAT_COMPARE(op, T)                                               \
   INLINE Mask operator op(T a, T b) {                                      \
     return compare_lanes(a.v, b.v, [](auto x, auto y) { return x op y; }); \
   }
-#define SPLAT_COMPARISON(op) SPLAT_COMPARE(op, Real) SPLAT_COMPARE(op, Int)
-SPLAT_COMPARISON(<)
-SPLAT_COMPARISON(<=)
-SPLAT_COMPARISON(>)
-SPLAT_COMPARISON(>=)
-SPLAT_COMPARISON(==)
-SPLAT_COMPARISON(!=)
+#define SPLAT_COMPARISON(op, predicate) SPLAT_COMPARE(op, Real) SPLAT_COMPARE(op, Int)
+#endif
+SPLAT_COMPARISON(<, _CMP_LT_OQ)
+SPLAT_COMPARISON(<=, _CMP_LE_OQ)
+SPLAT_COMPARISON(>, _CMP_GT_OQ)
+SPLAT_COMPARISON(>=, _CMP_GE_OQ)
+SPLAT_COMPARISON(==, _CMP_EQ_OQ)
+SPLAT_COMPARISON(!=, _CMP_NEQ_UQ)
 
 INLINE Real operator-(Real a) { return -a.v; }
 INLINE Int operator>>(Int a, int bits) { return a.v >> bits; }
 INLINE Int wrapping_multiply(Int a, Int b) { return a * b; }
-INLINE Mask operator&&(Mask a, Mask b) { return {a.v & b.v}; }
-INLINE Mask operator||(Mask a, Mask b) { return {a.v | b.v}; }
-INLINE Mask operator!(Mask a) { return {~a.v}; }
+INLINE Mask operator&&(Mask a, Mask b) { return {MaskLanes(a.v & b.v)}; }
+INLINE Mask operator||(Mask a, Mask b) { return {MaskLanes(a.v | b.v)}; }
+INLINE Mask operator!(Mask a) { return {MaskLanes(~a.v)}; }
 
 INLINE Int as_int(Real x) { return IntVector(x.v); }
 INLINE Real as_real(Int x) { return FloatVector(x.v); }
@@ -118,7 +139,10 @@ INLINE Vector from_lanes(Function value_of_lane) {
 }
 
 INLINE Int lane_numbers() {
-  return from_lanes<Int>([](int lane) { return lane; });
+  constexpr int kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  Int numbers;
+  __builtin_memcpy(&numbers.v, kNumbers, sizeof numbers);
+  return numbers;
 }
 
 #ifdef SPLAT_X86
@@ -126,8 +150,8 @@ INLINE Real min(Real a, Real b) { return FloatVector(SPLAT_X86(min_ps)(a.v, b.v)
 INLINE Real max(Real a, Real b) { return FloatVector(SPLAT_X86(max_ps)(a.v, b.v)); }
 INLINE Real sqrt(Real x) { return FloatVector(SPLAT_X86(sqrt_ps)(x.v)); }
 INLINE Real floor(Real x) { return FloatVector(SPLAT_X86(floor_ps)(x.v)); }
-#if SPLAT_LANES == 16
-INLINE u32 bits_of(Mask mask) { return _mm512_movepi32_mask(__m512i(mask.v)); }
+#ifdef SPLAT_AVX512
+INLINE u32 bits_of(Mask mask) { return mask.v; }
 #else
 INLINE u32 bits_of(Mask mask) { return _mm256_movemask_ps(__m256(mask.v)); }
 #endif
@@ -172,10 +196,14 @@ INLINE void store(float* to, Real x) {
   *reinterpret_cast<Unaligned*>(to) = x.v;
 }
 
+// The first cache can wait for only a few lines at once, so many are better fetched into the second.
+enum class Cache { kFirst = 3, kSecond = 2 };
+
 // The element may lie beyond the end of the array.
-template <class T>
+template <Cache kInto = Cache::kFirst, class T>
 INLINE void prefetch(const T* array, i64 index) {
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<u64>(array) + index * sizeof(T)));
+  const u64 address = reinterpret_cast<u64>(array) + index * sizeof(T);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(kInto));
 }
 
 INLINE float sum_lanes(Real x) {

@@ -19,9 +19,22 @@ INLINE Real exp2_with(Real x, Coefficients... coefficients) {
   return as_real(as_int(polynomial(x - (shifted - 0x1.8p23f), coefficients...)) + (as_int(shifted) << 23));
 }
 
-// Within 3e-6 for |x| < 126, and meaningless outside.
+// Within 3e-6 for |x| < 120, and meaningless outside.
 INLINE Real fast_exp2(Real x) {
+#if defined(SPLAT_AVX512)
+  // One register holds 2^(i / 16) for all i. What is left of x is then so small that a parabola will do:
+  // .2411 ((r + 23/16)² + 2.081), whose factor goes into the table, and whose shift into the rounding.
+  const FloatVector powers =
+      .2411125217f * FloatVector{1.f,         1.04427378f, 1.09050773f, 1.13878863f, 1.18920712f, 1.24185781f,
+                                 1.29683955f, 1.35425555f, 1.41421356f, 1.47682615f, 1.54221083f, 1.61049033f,
+                                 1.68179283f, 1.75625216f, 1.83400809f, 1.91520656f};
+  const Int table = as_int(powers) - (lane_numbers() << 19);
+  const Real sixteenths = x + 0x1.8p19f, rest = x - (sixteenths - (0x1.8p19f + 23.f / 16));
+  const Int entry = IntVector(_mm512_permutexvar_epi32(__m512i(sixteenths.v), __m512i(table.v)));
+  return as_real(entry + (as_int(sixteenths) << 19)) * (rest * rest + 2.0810337642f);
+#else
   return exp2_with(x, 1.f, .693124193f, .240240986f, .0559064256f, .00958285469f);
+#endif
 }
 
 // Within 2e-7. Saturates at 2^±126, and keeps NaN.

@@ -34,7 +34,7 @@ struct Candidate {
 // The tiles that an ellipse meets in one line of tiles. Counting and writing must agree to the last bit, and
 // only a single compiled copy guarantees that.
 __device__ __noinline__ Cells span_of(const Ellipse& ellipse, int line, float width) {
-  return columns_of(ellipse.across(line * kTileHeight, kTileHeight), width, kTileWidth);
+  return columns_of<kTileWidth>(ellipse.across(line * kTileHeight, kTileHeight), width);
 }
 
 // The warp deals the spans of its 32 candidates out evenly, however their sizes differ, and calls
@@ -62,7 +62,7 @@ CUDA_KERNEL(emit_pairs, EmitPairs, 256, 4) {
   const int row = p.order[min(index, p.row_count - 1)];
   const Ellipse ellipse(Footprint(*reinterpret_cast<const Footprint*>(p.rows + i64{row} * p.row_floats)),
                         p.trim);
-  const Cells vertical = cells_of(ellipse.vertical(), p.height, kTileHeight);
+  const Cells vertical = cells_of<kTileHeight>(ellipse.vertical(), p.height);
   const u32 lines = index < p.row_count ? vertical.count : 0;
   candidates[lane_id()] = {ellipse, row, vertical.first};
   __syncwarp();

@@ -42,7 +42,9 @@ struct CompositeGradient : PixelState {
   template <class Patch>
   INLINE void begin(const Canvas& canvas, const CanvasGradient& gradient, const Patch& patch) {
     enter(canvas, patch);
-    const Real alpha = patch.load(canvas.alpha, 0), inverse_alpha = or_zero(alpha > 0.f, 1.f / alpha);
+    const Real alpha =
+        kDepth || kDistorts || gradient.alpha_gradient ? patch.load(canvas.alpha, 0) : Real(0.f);
+    const Real inverse_alpha = or_zero(alpha > 0.f, 1.f / alpha);
     behind = gradient.alpha_gradient ? (alpha - 1.f) * patch.load(gradient.alpha_gradient, 0) : Real(0.f);
     UNROLL
     for (int i = 0; i < 3; ++i) {

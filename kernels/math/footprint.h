@@ -24,6 +24,7 @@ struct alignas(kRecordAlignment<T>) FootprintOf {
 };
 using Footprint = FootprintOf<Real>;
 
+// NaNs make an empty one, since `clamp` turns them into its lower limit.
 struct Interval {
   Real low, high;
 };
@@ -33,23 +34,25 @@ struct Cells {
   Int first, count;
 };
 
-// The cells of `size` pixels that hold a pixel centre inside `interval`, on a side of `pixels`.
-INLINE Cells cells_of(Interval interval, float pixels, int size) {
-  const Real first = ceil(clamp(interval.low - .5f, 0.f, pixels));
-  const Real last = floor(clamp(interval.high - .5f, -1.f, pixels - 1.f));
-  const Real cell = floor(first * (1.f / size));
-  return {to_int(cell), to_int(or_zero(first <= last, floor(last * (1.f / size)) - cell + 1.f))};
+// The cells of `kSize` pixels that hold a pixel centre inside `interval`, on a side of `pixels`.
+template <int kSize>
+INLINE Cells cells_of(Interval interval, float pixels) {
+  constexpr int kShift = kLog2<kSize>;
+  const Int first = 0 - to_int(floor(clamp(.5f - interval.low, -pixels, 0.f)));
+  const Int end = to_int(clamp(interval.high + .5f, 0.f, pixels)), cell = first >> kShift;
+  return {cell, select(first < end, ((end + (kSize - 1)) >> kShift) - cell, Int(0))};
 }
 
-INLINE Cells columns_of(Interval interval, float width, int size) {
-  if constexpr (!kWraps) return cells_of(interval, width, size);
+template <int kSize>
+INLINE Cells columns_of(Interval interval, float width) {
+  if constexpr (!kWraps) return cells_of<kSize>(interval, width);
   // The last column may be narrower than the others, so the part beyond the seam is counted on its own.
-  const Real length = min(interval.high - interval.low, width);
+  const Real length = clamp(interval.high - interval.low, -1.f, width);
   const Real low = wrap(clamp(interval.low, -4.f * width, 4.f * width) - .5f * width, width) + .5f * width;
-  const Cells before = cells_of({low, low + length}, width, size);
-  const Cells after = cells_of({low - width, low - width + length}, width, size);
+  const Cells before = cells_of<kSize>({low, low + length}, width);
+  const Cells after = cells_of<kSize>({low - width, low - width + length}, width);
   return {select(before.count > 0, before.first, after.first),
-          min(before.count + after.count, Int(ceil_div(static_cast<int>(width), size)))};
+          min(before.count + after.count, Int(ceil_div(static_cast<int>(width), kSize)))};
 }
 
 constexpr float kSlack = 1e-3f;  // for rounding
@@ -73,25 +76,21 @@ struct Ellipse {
     half_height = sqrt(max(whole - trim, min(whole, 1.f))) / footprint.vy;
     const Real stretch = sqrt(shear * shear + aspect * aspect);
     half_width = half_height * stretch;
-    rightmost_dy = half_height * shear / stretch;
+    rightmost_dy = .999998f * half_height * shear / stretch;  // inside, whatever the rounding
   }
 
   INLINE Interval horizontal() const { return {x - half_width, x + half_width}; }
   INLINE Interval vertical() const { return {y - half_height, y + half_height}; }
 
   // The exact extent in x of the part between the pixel centres of `count` pixel rows from `top` on.
-  // It is reversed, and so empty, if the ellipse misses them.
+  // If the ellipse misses them, the chords are NaN.
   INLINE Interval across(Real top, int count) const {
     const Real low = top + .5f - y, high = top + (count - .5f) - y;
     const Real left = clamp(-rightmost_dy, low, high), right = clamp(rightmost_dy, low, high);
-    const Mask meets = low <= half_height && high >= -half_height;
-    return {x + shear * left - half_chord(left),
-            select(meets, x + shear * right + half_chord(right), Real(-kHuge))};
+    return {x + shear * left - half_chord(left), x + shear * right + half_chord(right)};
   }
 
-  INLINE Real half_chord(Real dy) const {
-    return aspect * sqrt(max((half_height - dy) * (half_height + dy), 0.f));
-  }
+  INLINE Real half_chord(Real dy) const { return aspect * sqrt(half_height * half_height - dy * dy); }
 };
 
 // The tiles under an ellipse's bounding box.
@@ -99,23 +98,24 @@ struct TileBox {
   Cells columns, rows;
 
   INLINE TileBox(const Ellipse& ellipse, float width, float height)
-      : columns(columns_of(ellipse.horizontal(), width, kTileWidth)),
-        rows(cells_of(ellipse.vertical(), height, kTileHeight)) {}
+      : columns(columns_of<kTileWidth>(ellipse.horizontal(), width)),
+        rows(cells_of<kTileHeight>(ellipse.vertical(), height)) {}
 };
 
 // One bit, row by row, for each of kColumns x kRows pixel blocks from (left, top) on: set if the ellipse
 // meets it.
 template <int kColumns, int kRows, int kBlockWidth, int kBlockHeight>
-INLINE Int touched_blocks(const Ellipse& ellipse, float left, float top, float image_width) {
+INLINE Int touched_blocks(Ellipse ellipse, float left, float top, float image_width) {
+  ellipse.x -= left, ellipse.y -= top;
   Int blocks = 0;
   UNROLL
   for (int row = 0; row < kRows; ++row) {
-    const Interval span = ellipse.across(top + row * kBlockHeight, kBlockHeight);
+    const Interval span = ellipse.across(row * kBlockHeight, kBlockHeight);
     UNROLL
     for (int turn = -kWraps; turn <= kWraps; ++turn) {
-      const float shift = kWraps ? turn * image_width - left : -left;
-      const Cells cells =
-          cells_of({span.low + shift, span.high + shift}, kColumns * kBlockWidth, kBlockWidth);
+      const Interval turned =
+          turn ? Interval{span.low + turn * image_width, span.high + turn * image_width} : span;
+      const Cells cells = cells_of<kBlockWidth>(turned, kColumns * kBlockWidth);
       blocks = blocks | (((Int(1) << cells.count) - 1) << cells.first) << (row * kColumns);
     }
   }

@@ -8,7 +8,7 @@ namespace splat {
 // The loss's slope in ln alpha. `own` is the splat's own term of the loss, and `shaded` the sum of the terms
 // that its 1 - alpha scales.
 INLINE Real log_alpha_slope(const Sample& sample, Real own, Real shaded) {
-  return or_zero(sample.below_cap, own - shaded * (sample.alpha / (1.f - sample.alpha)));
+  return or_zero(sample.alpha < kMaxAlpha, own - shaded * (sample.alpha / (1.f - sample.alpha)));
 }
 
 // `g` is that slope, and `by_depth` the slope in the sample's depth. `sums` is indexed by `GradientField`.

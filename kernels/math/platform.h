@@ -71,6 +71,11 @@ INLINE bool any(bool mask) { return mask; }
 INLINE float select(bool mask, float a, float b) { return mask ? a : b; }
 INLINE int select(bool mask, int a, int b) { return mask ? a : b; }
 
+template <int kPower>
+constexpr int kLog2 = 1 + kLog2<kPower / 2>;
+template <>
+constexpr int kLog2<1> = 0;
+
 template <class T>
 INLINE constexpr T ceil_div(T a, int b) {
   return (a + b - 1) / b;

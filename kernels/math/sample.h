@@ -5,7 +5,7 @@
 
 namespace splat {
 
-constexpr float kLogMaxAlpha = -.0144995696951f;  // log2(0.99)
+constexpr float kMaxAlpha = .99f;
 constexpr float kMinTransmittance = 1e-4f;
 
 // A row as the pixel loop reads it: relative to the corner of the pixels being drawn, and ordered so that the
@@ -45,7 +45,6 @@ struct Pixel {
 
 struct Sample {
   Mask hit;
-  Mask below_cap;                  // alpha was not clamped
   Real alpha;                      // zero without a hit
   Real depth;                      // distance along the ray; positive even without a hit
   Real offset[kOffsetDimensions];  // whitened, from the centre
@@ -65,8 +64,7 @@ struct Sample {
       depth = splat.distance;
       if constexpr (kHasNormals) meet_plane(splat, pixel.ray);
     }
-    below_cap = exponent < kLogMaxAlpha;
-    alpha = or_zero(hit, fast_exp2(min(exponent, kLogMaxAlpha)));
+    alpha = or_zero(hit, min(fast_exp2(exponent), kMaxAlpha));
   }
 
  private:

@@ -43,13 +43,14 @@ def _bin_on_cpu(
     if not rows.pairs:
         return TileLists(ranges.zero_(), lists, {})
     count = rows.values.shape[0]
-    parts, buckets = min(workspace.backend.threads, 1 + count // 4096), max(tiles, 2048)
+    parts = min(4 * workspace.backend.threads, 1 + count // 4096)  # several each, for unequal cores
     scratch = {
-        "keys": workspace.empty("bin_keys", 2, count, dtype=torch.int64),
+        "unsorted": workspace.empty("bin_unsorted", rows.pairs + 1, dtype=torch.int32),
+        "depths": workspace.empty("bin_depths", count, dtype=torch.int32),
         "boxes": workspace.empty("bin_boxes", count, dtype=torch.int64),
-        "counts": workspace.empty("bin_counts", parts, buckets, dtype=torch.int32),
+        "counts": workspace.empty("bin_counts", parts + 1, tiles + 1, dtype=torch.int32),
     }
-    workspace.launch(BIN, "bin", variant, ranges=ranges, lists=lists, **scratch, **image)
+    workspace.launch(BIN, "bin", variant, ranges=ranges, lists=lists, parts=parts, **scratch, **image)
     return TileLists(ranges, lists, {})
 
 

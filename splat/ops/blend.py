@@ -18,6 +18,7 @@ from splat.ops.srgb import encode_srgb, encode_srgb_backward, to_linear
 # CUDA's backward pass gives each warp a segment of a list. Short ones balance better, but each has a cost.
 MIN_SEGMENT_VISITS = 96
 MAX_CUTS = 1 << 14  # several for each warp that a large GPU holds; with more pairs, segments grow instead
+ROW_GROUPS = 64  # as in cpu/visits.h
 SEGMENT_MEMBERS = ("segment_queue_sizes", "segment_queue", "prefixes", "segment_visits", "cuts")
 
 
@@ -119,6 +120,15 @@ def _segments(workspace: Workspace, variant: Variant, pairs: int, tiles: int) ->
     }
 
 
+def slots(workspace: Workspace, canvas: Canvas) -> dict[str, Tensor]:
+    """The members of `Slots` in cpu/visits.h."""
+    ranges, lists, _ = canvas.tiles
+    return {
+        "slot_rows": workspace.empty("slot_rows", lists.shape[0], dtype=torch.int32),
+        "group_ends": workspace.empty("group_ends", ranges.shape[0], ROW_GROUPS, dtype=torch.int32),
+    }
+
+
 def blend_backward(
     workspace: Workspace, canvas: Canvas, gradients: Planes, error_map: Tensor | None, row_gradients: Tensor
 ) -> None:
@@ -130,7 +140,7 @@ def blend_backward(
         arguments["color_gradient"] = encode_srgb_backward(workspace, arguments["color"], gradients.color)
     if workspace.backend.target.kind == "cpu":
         shape = canvas.tiles.lists.shape[0], variant.gradient_floats
-        arguments["visit_gradients"] = workspace.empty("visit_gradients", *shape)
+        arguments.update(slots(workspace, canvas), visit_gradients=workspace.empty("visit_gradients", *shape))
     else:
         row_gradients.zero_()
     blocks = canvas.tiles.ranges.shape[0] + arguments.get("cuts", 0) // 2

@@ -6,7 +6,7 @@ from splat.arithmetic import ceil_div
 from splat.backend import Workspace
 from splat.backend.modules import FEATURES
 from splat.backend.variant import Variant
-from splat.ops.blend import SEGMENT_MEMBERS, Canvas
+from splat.ops.blend import SEGMENT_MEMBERS, Canvas, slots
 from splat.ops.memory import fresh
 
 MAX_CHANNELS = 2**16
@@ -39,6 +39,7 @@ class FeatureBlend:
         if workspace.backend.target.kind == "cpu":
             floats = variant.feature_chunk + variant.gradient_floats
             tensors["visit_sums"] = fresh(by_planes.device, len(self._canvas.tiles.lists), floats)
+            tensors.update(slots(workspace, self._canvas))
         self._launch(workspace, "features_backward", features_gradient=by_planes, **tensors)
         return by_rows.flatten(1)[:, : len(self.planes)]
 

@@ -43,9 +43,11 @@ def estimate(
     state = sum(sizes) + 4 * (variant.primitive == "mip")
 
     row_bytes, gradient_bytes = 4 * variant.row_floats, 4 * variant.gradient_floats
-    pair_bytes = 12 if device.type == "cuda" else 16 + gradient_bytes
+    sort_bytes, pair_bytes = (24, 12) if device.type == "cuda" else (12, 24 + gradient_bytes)
     rendering = VISIBLE_SHARE * (
-        (batch + (ranks > 1)) * (row_bytes + gradient_bytes) + 24 + PAIRS_PER_ROW[device.type] * pair_bytes
+        (batch + (ranks > 1)) * (row_bytes + gradient_bytes)
+        + sort_bytes
+        + PAIRS_PER_ROW[device.type] * pair_bytes
     )
     rendering *= ranks  # a rank holds the rows of whole views, however small its shard
     gradients = in_passes * (one_bundle.core.nbytes + one_bundle.sh.nbytes) / BUNDLE / (1 + variant.light)
