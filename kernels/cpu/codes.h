@@ -31,6 +31,15 @@ INLINE Int widen(const Code* from) {
 #endif
 }
 
+// The sums of groups of 1, 2 or 4 consecutive bytes.
+INLINE Int sum_bytes(const u8* from, int group) {
+  if (group == 1) return widen(from);
+  const Int words = group == 2 ? widen(reinterpret_cast<const u16*>(from))
+                               : as_int(load(reinterpret_cast<const float*>(from)));
+  const Int pairs = (words & 0xff00ff) + (words >> 8 & 0xff00ff);
+  return group == 2 ? pairs : (pairs & 0xffff) + (pairs >> 16);
+}
+
 // Every lane must fit.
 template <class Code>
 INLINE void narrow(Code* to, Int value) {

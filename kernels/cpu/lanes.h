@@ -39,6 +39,22 @@ struct Lanes {
     for (int lane = 0; lane < used; ++lane) to[lane] = value.v[lane];
   }
 
+  INLINE Int load(const u8* array, int group = 1) const {
+    const u8* from = array + (bundle * kBundle + offset) * group;
+    prefetch<Cache::kSecond>(from, 1024);
+    if (used >= kLanes && (group == 1 || group == 2 || group == 4)) return sum_bytes(from, group);
+    return from_lanes<Int>([&](int lane) {
+      int sum = 0;
+      for (int i = 0; lane < used && i < group; ++i) sum += from[lane * group + i];
+      return sum;
+    });
+  }
+  INLINE void store(u8* array, Int value) const {
+    u8* to = array + bundle * kBundle + offset;
+    if (used >= kLanes) return narrow(to, value);
+    for (int lane = 0; lane < used; ++lane) to[lane] = value.v[lane];
+  }
+
   INLINE Real load(const float* table, int fields, int field) const {
     return splat::load(read_ahead(table, fields, field));
   }

@@ -44,19 +44,24 @@ struct Patch {
 
   INLINE Real load(const float* planes, int plane) const {
     const float* corner = planes + plane * plane_ + corner_;
-    if (!whole_)
-      return from_lanes<Real>(
-          [&](int lane) { return (bits_of(inside) >> lane & 1) ? corner[offset_of(lane)] : 0.f; });
+    if (!whole_) {
+      Real value = 0.f;
+      for_each_bit(bits_of(inside), [&](int lane) { value.v[lane] = corner[offset_of(lane)]; });
+      return value;
+    }
     if constexpr (kBlockWidth == 4) return load_quads([&](int line) { return corner + line * stride_; });
-    return from_lanes<Real>([&](int lane) { return corner[offset_of(lane)]; });
+    return FloatVector{corner[0], corner[1], corner[stride_], corner[stride_ + 1]};
   }
 
   INLINE void store(float* planes, int plane, Real value) const {
     float* corner = planes + plane * plane_ + corner_;
-    if (whole_ && kBlockWidth == 4)
-      return store_quads(value, [&](int line) { return corner + line * stride_; });
-    for (int lane = 0; lane < kLanes; ++lane) {
-      if (whole_ || (bits_of(inside) >> lane & 1)) corner[offset_of(lane)] = value.v[lane];
+    if (!whole_) {
+      for_each_bit(bits_of(inside), [&](int lane) { corner[offset_of(lane)] = value.v[lane]; });
+    } else if constexpr (kBlockWidth == 4) {
+      store_quads(value, [&](int line) { return corner + line * stride_; });
+    } else {
+      UNROLL
+      for (int lane = 0; lane < kLanes; ++lane) corner[offset_of(lane)] = value.v[lane];
     }
   }
 

@@ -22,6 +22,16 @@ struct Lanes {
     if (active) array[bundle * kBundle + lane_id()] = value;
   }
 
+  // Bytes, in a plain array. Each item has `group` consecutive ones, and gets their sum.
+  INLINE Int load(const u8* array, int group = 1) const {
+    int sum = 0;
+    for (int i = 0; active && i < group; ++i) sum += array[(bundle * kBundle + lane_id()) * group + i];
+    return sum;
+  }
+  INLINE void store(u8* array, Int value) const {
+    if (active) array[bundle * kBundle + lane_id()] = value;
+  }
+
   // One field of a bundled table.
   INLINE Real load(const float* table, int fields, int field) const {
     return table[(bundle * fields + field) * kBundle + lane_id()];

@@ -1,4 +1,4 @@
-// Photos as the loss takes them: over a background, and at a smaller size. One item is one output pixel.
+// Photos as the loss takes them: over a background, and at a smaller size. One lane makes one pixel.
 #pragma once
 
 #include "pointwise/launch.h"
@@ -13,16 +13,17 @@ struct OverBackground {
   int count;
 };
 
-INLINE void run(const OverBackground& p, i64 pixel) {
-  const float uncovered = 255 - p.alpha[pixel];
+INLINE void run(const OverBackground& p, const Lanes& lanes) {
+  const Real uncovered = to_real(255 - lanes.load(p.alpha));
   UNROLL
   for (int channel = 0; channel < 3; ++channel) {
-    const i64 index = i64{p.count} * channel + pixel;
-    p.opaque[index] = min(p.photo[index] + to_int(uncovered * p.background[channel] + .5f), 255);
+    const i64 plane = i64{p.count} * channel;
+    const Int added = to_int(uncovered * p.background[channel] + .5f);
+    lanes.store(p.opaque + plane, min(lanes.load(p.photo + plane) + added, Int(255)));
   }
 }
 
-ITEM_KERNEL(over_background, OverBackground)
+LANES_KERNEL(over_background, OverBackground)
 
 // Averages squares of `factor` pixels, and drops what is left over at the right and the bottom.
 struct Shrink {
@@ -35,28 +36,41 @@ struct Shrink {
   int width;
   int height;
   int factor;
-  int count;
+  int count;  // of the small photo's pixels, with each line padded to whole bundles
 };
 
-INLINE void run(const Shrink& p, i64 item) {
-  const int pixel = item, columns = p.width / p.factor, area = p.factor * p.factor;
-  const i64 corner = (i64{pixel / columns} * p.width + pixel % columns) * p.factor;
-  const auto sum = [&](const auto* plane) {
-    int total = 0;
-    for (int y = 0; y < p.factor; ++y) {
-      for (int x = 0; x < p.factor; ++x) total += plane[corner + y * p.width + x];
-    }
+INLINE void shrink_by(int factor, const Shrink& p, const Lanes& lanes) {
+  const int columns = p.width / factor, bundles = ceil_div(columns, kBundle), area = factor * factor;
+  const int line = static_cast<int>(lanes.bundle) / bundles,
+            left = static_cast<int>(lanes.bundle) % bundles * kBundle;
+  const Lanes pixels = lanes.over(columns - left);
+  if (!any(pixels.active)) return;
+  const i64 from = (i64{line} * p.width + left) * factor, to = i64{line} * columns + left;
+  const auto sum = [&](const u8* plane) {
+    Int total = 0;
+    for (int y = 0; y < factor; ++y) total = total + pixels.load(plane + from + y * p.width, factor);
     return total;
   };
-  const auto mean = [&](const u8* plane) { return (sum(plane) + area / 2) / area; };
-  UNROLL
-  for (int channel = 0; channel < 3; ++channel) {
-    p.small_photo[i64{p.count} * channel + pixel] = mean(p.photo + i64{p.height} * p.width * channel);
+  // The extra half keeps the rounded quotient away from whole numbers.
+  const auto mean = [&](const u8* plane) {
+    return to_int((to_real(sum(plane) + area / 2) + .5f) * (1.f / area));
+  };
+  const i64 size = i64{p.height} * p.width, small_size = i64{p.height / factor} * columns;
+  for (int i = 0; i < 3; ++i) pixels.store(p.small_photo + i * small_size + to, mean(p.photo + i * size));
+  if (p.alpha) pixels.store(p.small_alpha + to, mean(p.alpha));
+  if (p.mask) {
+    const Mask whole = sum(reinterpret_cast<const u8*>(p.mask)) == area;
+    pixels.store(reinterpret_cast<u8*>(p.small_mask) + to, select(whole, Int(1), Int(0)));
   }
-  if (p.alpha) p.small_alpha[pixel] = mean(p.alpha);
-  if (p.mask) p.small_mask[pixel] = sum(p.mask) == area;
 }
 
-ITEM_KERNEL(shrink, Shrink)
+// The usual factors are compiled apart, with their loops unrolled.
+INLINE void run(const Shrink& p, const Lanes& lanes) {
+  if (p.factor == 2) return shrink_by(2, p, lanes);
+  if (p.factor == 4) return shrink_by(4, p, lanes);
+  shrink_by(p.factor, p, lanes);
+}
+
+LANES_KERNEL(shrink, Shrink)
 
 }  // namespace splat

@@ -32,6 +32,7 @@ _FLAGS = (
 )
 # A struct of a few vectors is beyond the size that GCC keeps in registers: it would copy it with memcpy.
 _GCC_FLAGS = ("--param=sra-max-scalarization-size-Ospeed=4096",)
+_CLANG_FLAGS = ("-mllvm", "-inline-threshold=5000")  # its `flatten` stops short of nested lambdas
 _INSTALL_ADVICE = (
     "Install GCC 11 or Clang 14 or later (`apt install g++`, or `xcode-select --install` on macOS), "
     "or set CXX to one."
@@ -52,8 +53,7 @@ def cpu_toolchain(lanes: int | None = None) -> Toolchain:
     else:
         raise UserError(f"{shlex.join(compiler)} does not work. {_INSTALL_ADVICE}\n{probe.stderr}")
 
-    if "__clang__" not in probe.stdout:
-        flags = (*flags, *_GCC_FLAGS)
+    flags = (*flags, *(_CLANG_FLAGS if "__clang__" in probe.stdout else _GCC_FLAGS))
     widest = 16 if "__AVX512DQ__" in probe.stdout else 8 if "__AVX2__" in probe.stdout else 4
     chosen = str(lanes or os.environ.get("SPLAT_CPU_LANES") or widest)
     if chosen not in map(str, TILES):

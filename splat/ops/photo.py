@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from splat.arithmetic import ceil_div
 from splat.backend import Workspace
 from splat.backend.modules import PHOTO
+from splat.ops.table import BUNDLE
 from splat.scene import Photo
 
 
@@ -30,5 +32,6 @@ def shrink(workspace: Workspace, photo: Photo, factor: int) -> Photo:
         for name, plane in planes.items()
         if plane is not None
     }
-    workspace.launch(PHOTO, "shrink", factor=factor, count=size[0] * size[1], **planes, **small)
+    count = size[0] * ceil_div(size[1], BUNDLE) * BUNDLE
+    workspace.launch(PHOTO, "shrink", factor=factor, count=count, **planes, **small)
     return Photo(small["small_photo"], small.get("small_mask"), small.get("small_alpha"))

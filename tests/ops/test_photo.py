@@ -17,9 +17,9 @@ def test_the_background_shows_through_a_transparent_photo(backend):
 
 
 @pytest.mark.core
-@pytest.mark.parametrize("factor", [2, 4])
+@pytest.mark.parametrize("factor", [2, 3, 4])
 def test_shrinking_averages_whole_squares(backend, factor):
-    planes = torch.randint(256, (5, 29, 43), generator=generator(0), dtype=torch.uint8).to(backend.device)
+    planes = torch.randint(256, (5, 29, 155), generator=generator(0), dtype=torch.uint8).to(backend.device)
     photo = Photo(planes[:3], planes[3] > 9, planes[4])
     small = shrink(backend.workspace(), photo, factor)
     means = (F.avg_pool2d(planes.float(), factor) + 0.5).floor().byte()
