@@ -20,6 +20,7 @@ template <class Vector>
 INLINE auto lane_of(const Vector& x, int lane) {
   return x.v[lane];
 }
+INLINE bool lane_of(Mask mask, int lane) { return bits_of(mask) >> lane & 1; }
 INLINE void set_lane(Real& x, int lane, float value) { x.v[lane] = value; }
 INLINE Real real_of(const float* lanes) { return load(lanes); }
 #endif
