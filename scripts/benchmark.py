@@ -55,7 +55,7 @@ FORMATS = {
     "Over floor": ".1f",
 }  # other floats get two decimals
 FORMATS |= {"Rival SSIM": ".3f", "Our SSIM": ".3f", "Rival seconds": ".1f", "Our seconds": ".1f"}
-FORMATS |= dict.fromkeys(("Splats", "Peak MiB", "Reserved MiB", "Copy GB/s"), ",.0f")
+FORMATS |= dict.fromkeys(("Splats", "Peak MiB", "Reserved MiB", "Copy GB/s", "Peak GFMA/s"), ",.0f")
 
 
 def measure(keys: dict[str, Any], floors: bool) -> list[Row]:
@@ -168,9 +168,7 @@ def main() -> None:
     )
     parser.add_argument("--plot", metavar="SVG|PNG", type=Path, help="draw those runs' PSNR against time")
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument(
-        "--floors", action="store_true", help="time further steps, beside their bandwidth floors"
-    )
+    mode.add_argument("--floors", action="store_true", help="time further steps, beside their floors")
     mode.add_argument("--busy", action="store_true", help="run again, with half of the cores busy")
     mode.add_argument("--race", metavar="REVISION", help="race it to its own PSNR")
     mode.add_argument(

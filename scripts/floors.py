@@ -1,4 +1,4 @@
-"""The stages of a trained run's step, each beside the time that its memory traffic alone would take."""
+"""The stages of a trained run's step, each beside the time of its traffic or its arithmetic alone."""
 
 import statistics
 from collections import defaultdict
@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from next_step import BinnedView, reopened
+from operations import multiply_adds, peak_rate
 from stage_clock import STAGES, StageClock
 from traffic import bytes_per_item, copy_bandwidth, total_bytes
 
@@ -22,31 +23,40 @@ def stages_beside_floors(run: Path, device: torch.device, clock: StageClock) -> 
     with reopened(run, str(device)) as trainer:
         first = trainer.state.steps_done + 1
         steps = range(first, first + STEPS[device.type])
-        traffic = [_traffic(trainer, step) for step in steps]
+        traffic, arithmetic = zip(*(_work(trainer, step) for step in steps), strict=True)
         trainer.step()  # allocates the remaining buffers
         clock.restart(every_step=True)
         for _ in steps:
             trainer.step()
     times, bandwidth = clock.milliseconds(), copy_bandwidth(device)
-    stages = {stage: (times[stage], statistics.mean(step[stage] for step in traffic)) for stage in STAGES}
-    stages["All"] = sum(ms for ms, _ in stages.values()), sum(size for _, size in stages.values())
+    rate = peak_rate(trainer.context.workspace.backend) if device.type == "cpu" else None
+    stages: dict[str, tuple[float, ...]] = {}
+    for stage in STAGES:
+        size = statistics.mean(step[stage] for step in traffic)
+        memory = 1e6 * size / bandwidth
+        computing = 1e6 * statistics.mean(step.get(stage, 0) for step in arithmetic) / rate if rate else 0
+        stages[stage] = 1000 * times[stage], size, memory, computing, max(memory, computing)
+    stages["All"] = tuple(map(sum, zip(*stages.values(), strict=True)))
     return [
         {
             "Stage": stage,
-            "µs": 1000 * ms,
+            "µs": spent,
             "MB": size / 1e6,
             "Copy GB/s": bandwidth / 1e9,
-            "Floor µs": 1e6 * size / bandwidth,
-            "Over floor": ms / 1000 * bandwidth / size if size else None,
+            "Memory µs": memory,
+            **({"Peak GFMA/s": rate / 1e9, "Arithmetic µs": computing or None} if rate else {}),
+            "Floor µs": floor,
+            "Over floor": spent / floor if floor else None,
         }
-        for stage, (ms, size) in stages.items()
+        for stage, (spent, size, memory, computing, floor) in stages.items()
     ]
 
 
-def _traffic(trainer: Trainer, step: int) -> dict[str, float]:
-    """The bytes of each stage, for that step's view of the splats as they are now."""
+def _work(trainer: Trainer, step: int) -> tuple[dict[str, float], dict[str, int]]:
+    """Each stage's bytes and, on a CPU, multiply-adds, for that step's view of the splats as they are."""
     view = BinnedView.of(trainer, step)
     stages: dict[str, float] = defaultdict(float)
     for stage, per_item in bytes_per_item(trainer, len(view.tiles.ranges)).items():
         stages[CLOCK_STAGES.get(stage, stage)] += total_bytes(per_item, view.counts)
-    return stages
+    on_cpu = trainer.context.workspace.backend.target.kind == "cpu"
+    return stages, multiply_adds(trainer, view, step) if on_cpu else {}

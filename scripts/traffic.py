@@ -21,7 +21,7 @@ class Items(NamedTuple):
 
 
 def bytes_per_item(trainer: Trainer, tiles: int) -> dict[str, Items]:
-    """By CUDA stage, for the plain blend: each kernel moves each buffer once, and only for what is seen."""
+    """By stage, for the plain blend: each kernel moves each buffer once, and only for what is seen."""
     population, variant = trainer.state.population, trainer.context.variants[0]
 
     def per_splat(*owners: object) -> int:
@@ -30,10 +30,15 @@ def bytes_per_item(trainer: Trainer, tiles: int) -> dict[str, Items]:
 
     row, gradient = 4 * variant.row_floats, 4 * variant.gradient_floats
     key, passes = 2 if tiles <= 2**16 else 4, max(1, ceil_div((tiles - 1).bit_length(), 8))
-    return {
-        "Project": Items(44, per_splat(population.table) + row, 0, 0),
+    binning = {
         "Sort by depth": Items(0, 8 + 4 + (4 * 16 - 4), 0, 0),
         "Emit, sort and cut pairs": Items(0, 4 + 32, (key + 4) * (1 + 2 * passes) + key, 0),
+    }
+    if trainer.context.workspace.backend.target.kind == "cpu":
+        binning = {"Bin": Items(0, row + 2 * 12, 3 * 4, 0)}  # each list is sorted within the cache
+    return {
+        "Project": Items(44, per_splat(population.table) + row, 0, 0),
+        **binning,
         "Blend": Items(0, row, 4, 16),
         "Loss": Items(0, 0, 0, 12 + 3 + 12 + 4),
         "Blend backward": Items(0, row + 3 * gradient, 4, 16 + 12 + 4 * variant.accumulates),

@@ -58,6 +58,8 @@ def test_each_stage_of_a_step_is_timed_beside_its_floor(tmp_path):
     assert names == ["Project", "Bin", "Blend", "Loss", "Blend back", "Step", "All"]
     assert all(row["µs"] > 0 and row["Floor µs"] > 0 for row in rows.values())
     assert rows["Loss"]["MB"] == pytest.approx(40 * 30 * 31e-6)  # as in docs/cuda.md
+    for name in ("Blend", "Loss", "Blend back"):
+        assert rows[name]["Floor µs"] >= rows[name]["Arithmetic µs"] > 0
 
 
 @pytest.mark.slow
