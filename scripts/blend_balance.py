@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 MULTIPROCESSORS, SCHEDULERS = 132, 4  # of an H100; each scheduler issues one warp's instruction at a time
 # Machine instructions of the default variant for sm_90, by `nvdisasm -c` on the cached kernels.bin.
-PER_BLOCK, PER_VISIT, PER_BATCH = 36, 82, 201
-LOADING, FINDING, RESUMING = 293, 68, 31  # a warp's pixels, its segment in the queue, and the state at a cut
+PER_BLOCK, PER_VISIT, PER_BATCH = 36, 82, 165
+LOADING, FINDING, RESUMING = 310, 68, 31  # a warp's pixels, its segment in the queue, and the state at a cut
 
 
 def imbalance(jobs: NDArray[np.int64], workers: int) -> float:

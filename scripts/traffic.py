@@ -41,7 +41,7 @@ def bytes_per_item(trainer: Trainer, tiles: int) -> dict[str, Items]:
         **binning,
         "Blend": Items(0, row, 4, 16),
         "Loss": Items(0, 0, 0, 12 + 3 + 12 + 4),
-        "Blend backward": Items(0, row + 3 * gradient, 4, 16 + 12 + 4 * variant.accumulates),
+        "Blend backward": Items(0, row + 3 * gradient, 4, 12 + 12 + 4 * variant.accumulates),
         "Step": Items(0, gradient + 2 * per_splat(population, population.table, population.moments), 0, 0),
     }
 

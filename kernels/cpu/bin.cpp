@@ -29,8 +29,8 @@ struct Bin {
 };
 
 struct Box {
-  int first;  // the tile at its top left
-  u16 more_columns, more_lines;
+  int first;                     // the tile at its top left
+  u16 more_columns, more_lines;  // beside that one's
 };
 
 INLINE void write_depths_and_boxes(const Bin& p, i64 first, int count) {
@@ -100,6 +100,7 @@ INLINE void place_lists(const Bin p) {
 }
 
 // A stable radix sort in three passes, whose digits are as narrow as this list's range of depths allows.
+// It overwrites `from`.
 INLINE void sort_by_depth(const u32* depths, int* from, int* to, int count) {
   constexpr int kPasses = 3;
   u32 nearest = ~0u, farthest = 0;
@@ -117,8 +118,8 @@ INLINE void sort_by_depth(const u32* depths, int* from, int* to, int count) {
   };
   __builtin_memset(places, 0, digits * sizeof(Counts));
   for (int i = 0; i < count; ++i) {
-    int *const low = &place(from[i], 0), *const middle = &place(from[i], 1), *const high = &place(from[i], 2);
-    ++*low, ++*middle, ++*high;
+    int &low = place(from[i], 0), &middle = place(from[i], 1), &high = place(from[i], 2);  // one load for all
+    ++low, ++middle, ++high;
   }
   for (int i = 0; i < digits; ++i) total += places[i], places[i] = total - places[i];
   UNROLL
@@ -133,11 +134,13 @@ INLINE void sort_by_depth(const u32* depths, int* from, int* to, int count) {
 }
 
 INLINE void count_part(const Bin p, int part) {
+  constexpr int kRowsAhead = 64, kLineFloats = 16;
   const Range rows(p.row_count, part, p.parts);
   i64 first = rows.begin;
   for (; first + kLanes <= rows.end; first += kLanes) {
-    for (int i = 0; i < kLanes * p.row_floats; i += 16)
-      prefetch<Cache::kSecond>(p.rows, (first + 64) * p.row_floats + i);
+    for (int i = 0; i < kLanes * p.row_floats; i += kLineFloats) {
+      prefetch<Cache::kSecond>(p.rows, (first + kRowsAhead) * p.row_floats + i);
+    }
     write_depths_and_boxes(p, first, kLanes);
   }
   if (first < rows.end) write_depths_and_boxes(p, first, rows.end - first);

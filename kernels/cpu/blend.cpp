@@ -39,7 +39,7 @@ INLINE void blend_tile(const Canvas canvas, const Visits visits, int index) {
     for_each_bit(bits_of(meets) & ((1u << count) - 1), [&](int lane) {
       const u64 touched =
           (static_cast<u32>(halves[0].v[lane]) | u64{static_cast<u32>(halves[1].v[lane])} << 32) & open;
-      if (!touched) return;
+      if (!touched) return;  // they closed during this batch
       visits.visited_rows[visit] = rows[lane];
       visits.visited_blocks[visit++] = touched;
       const TileSplat splat(row_of(canvas, rows[lane]), rows[lane], tile.left, tile.top);
@@ -94,7 +94,7 @@ INLINE void backpropagate_tile(const BlendBackward p, int index) {
     prefetch_row(canvas, rows[min(visit + 8, end - 1)]);
     const TileSplat splat(row_of(canvas, rows[visit]), rows[visit], tile.left, tile.top);
     float* const to = p.visit_gradients + slots.take(splat.row) * kGradientFloats;
-    prefetch(to, 2 * kGradientFloats);
+    prefetch(to, 2 * kGradientFloats);  // for this group's coming visits
     Real sums[4 * kLiveQuads] = {};
     for_each_sample(blocks, p.visits.visited_blocks[visit], splat, width,
                     [&](CompositeGradient& block, const Sample& sample) { block.add(splat, sample, sums); });

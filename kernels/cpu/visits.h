@@ -45,6 +45,7 @@ struct Slots {
   int* group_ends;  // [tiles, 64]: scratch
 };
 
+// A group has 2^shift rows: at least 256, and as few as `kMost` groups allow.
 struct RowGroups {
   static constexpr int kMost = 64;
   int shift, count;

@@ -102,3 +102,16 @@ def test_as_many_tiles_as_two_bytes_can_number_and_more(backend, lines):
         backend, PLAIN, splats_at(camera, points, rng, size=(1e-4, 4e-4)), camera, 20
     )
     assert tiles.max() == 256 * lines - 1
+
+
+@pytest.mark.core
+@pytest.mark.only("cpu")
+def test_a_bound_that_is_too_low_only_cuts_the_lists_short(backend):
+    camera, workspace = camera_for(PLAIN, 131, 70), backend.workspace()
+    table = Table.from_splats(make_splats(camera, PLAIN.primitive, PLAIN.sh_degree))
+    (rows,) = project(workspace, PLAIN, table, Views.upload([camera], backend.device)).rows
+    whole = bin_rows(workspace, PLAIN, rows, camera.width, camera.height)
+    bound = int(whole.ranges[len(whole.ranges) // 2, 1])
+    cut = bin_rows(backend.workspace(), PLAIN, rows._replace(pairs=bound), camera.width, camera.height)
+    assert torch.equal(cut.ranges, whole.ranges.clamp(max=bound))
+    assert torch.equal(cut.lists, whole.lists[:bound])
