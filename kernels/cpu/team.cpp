@@ -12,7 +12,8 @@
 namespace splat {
 namespace {
 
-constexpr i64 kSpinNanoseconds = 200'000;  // spans the Python between a wait and the next launch
+// About one task, and what a sleep costs. Spinning for longer only delays a thread that shares this core.
+constexpr i64 kSpinNanoseconds = 50'000;
 constexpr int kQueueLength = 64;
 
 i64 nanoseconds() {
