@@ -19,7 +19,8 @@ from splat.training.step import Trainer
 # For one splat at one pixel, in the plain blend. Alpha takes 5 for its exponent and at least 2 for the power.
 FORWARD = 7 + 1 + 3  # alpha, the weight, the colour
 BACKWARD = 7 + 1 + 4 + 6 + 5  # alpha, the weight, the sums of colour and score, alpha's slope, the moments
-LOSS = 3 * (7 * 22 + 20)  # for a pixel: each channel blurs 7 maps with twice 11 taps, and evaluates SSIM
+# For a pixel, if none is skipped: each channel blurs 7 maps twice with 6 weights, and evaluates SSIM.
+LOSS = 3 * (7 * 2 * 6 + 20)
 
 PEAK = Module("multiply_adds", Axes, {"cpu": str(Path(__file__).with_name("multiply_adds.h"))})
 CHAINS, ROUNDS = 12, 50_000  # of one of its tasks

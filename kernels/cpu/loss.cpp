@@ -1,12 +1,13 @@
 // The loss, its gradient and the error map on the CPU. One task owns a block of pixels and takes the channels
 // in turn. It recomputes SSIM in a border of 5 pixels, so that its intermediate maps stay in its own cache.
+// Where image and photo match, as over an empty background, it skips the blurs.
+#include "cpu/blur.h"
+#include "cpu/mismatch.h"
 #include "cpu/parallel.h"
-#include "math/ssim.h"
 
 namespace splat {
 
 constexpr int kMaxWidth = 144, kMaxHeight = 64;  // of a block
-constexpr int kRun = 2;                          // rows per vertical blur; more would spill the sums
 constexpr int kStride = kMaxWidth + 4 * kRadius + 2 * 16 - 4, kRows = kMaxHeight + 4 * kRadius + kRun;
 static_assert(kStride % 16 == 0);
 
@@ -16,30 +17,33 @@ struct Scratch {
   float counts[kRows][kStride];                // 1 or 0
   float slopes[kRows][kSlopes][kStride];       // from 5 pixels above and left
   float contrast_structure[kRows][kStride];    // as `slopes`; summed over the channels
-  float lines[kRun][kMeans][kStride];          // blurred vertically
 };
 
 struct Loss {
   Comparison comparison;
-  float* scratch;  // [threads, 122880]
+  float* scratch;  // [threads, 131072]
   int threads;
   int blocks_across;
 };
-static_assert(sizeof(Scratch) <= 122880 * sizeof(float));
+static_assert(sizeof(Scratch) <= 131072 * sizeof(float));
 
 class Block {
  public:
   INLINE Block(const Loss& loss, int index, Scratch& scratch) : p_(loss.comparison), s_(scratch) {
     const Range columns(p_.width, index % loss.blocks_across, loss.blocks_across);
     const Range rows(p_.height, index / loss.blocks_across, p_.blocks / loss.blocks_across);
-    left_ = columns.begin, width_ = columns.end - columns.begin;
-    top_ = rows.begin, height_ = rows.end - rows.begin;
-    for (int channel = 0; channel < 3; ++channel) {
+    const Rectangle block{int(columns.begin), int(rows.begin), int(columns.end), int(rows.end)};
+    const Rectangle part = unsettled_part(p_, block);
+    clear_around(part, block);
+    left_ = part.left, width_ = part.right - part.left;
+    top_ = part.top, height_ = part.bottom - part.top;
+    for (int channel = 0; channel < 3 && !part.is_empty(); ++channel) {
       load_pixels(channel);
       compare(channel);
       write_gradient(channel);
     }
-    p_.sums[2 * index] = sum_lanes(l1_), p_.sums[2 * index + 1] = sum_lanes(ssim_);
+    p_.sums[2 * index] = sum_lanes(l1_);
+    p_.sums[2 * index + 1] = sum_lanes(ssim_) + 3 * (counted_in(block) - counted_in(part));
   }
 
  private:
@@ -47,6 +51,28 @@ class Block {
   Scratch& s_;
   int left_, top_, width_, height_;
   Real l1_ = 0.f, ssim_ = 0.f;
+
+  INLINE int counted_in(Rectangle area) const {
+    if (!p_.mask) return (area.right - area.left) * (area.bottom - area.top);
+    int count = 0;
+    for (i64 y = area.top; y < area.bottom; ++y) {
+      for (int x = area.left; x < area.right; ++x)
+        count += reinterpret_cast<const u8*>(p_.mask)[y * p_.width + x];
+    }
+    return count;
+  }
+
+  INLINE void clear_around(Rectangle part, Rectangle block) const {
+    const i64 size = i64{p_.width} * p_.height;
+    const bool spans_width = part.left == block.left && part.right == block.right;
+    float* const planes[] = {p_.gradient, p_.gradient + size, p_.gradient + 2 * size, p_.error_map};
+    for (float* plane : planes) {
+      for (i64 y = block.top; y < block.bottom; ++y) {
+        if (spans_width && y >= part.top && y < part.bottom) continue;
+        __builtin_memset(plane + y * p_.width + block.left, 0, (block.right - block.left) * sizeof(float));
+      }
+    }
+  }
 
   INLINE i64 index_of(int x, int y, int channel = 0) const {
     return (i64{channel} * p_.height + top_ + y) * p_.width + left_ + x;
@@ -71,47 +97,28 @@ class Block {
         for (int i = 0; i < count; ++i) counts[i] = p_.mask[index_of(begin, y) + i];
       const float* __restrict__ image = p_.image + index_of(begin, y, channel);
       const u8* __restrict__ photo = p_.photo + index_of(begin, y, channel);
-      for (int i = 0; i < count; i += 16) prefetch(image, 2 * p_.width + i);
-      for (int i = 0; i < count; i += 64) prefetch(photo, 2 * p_.width + i);
-      for (int i = 0; i < count; ++i) {
-        s_.x[row][kBorder + begin + i] = counts[i] * image[i];
-        s_.y[row][kBorder + begin + i] = counts[i] * (photo[i] * (1.f / 255));
+      float *const to_x = s_.x[row] + kBorder + begin, *const to_y = s_.y[row] + kBorder + begin;
+      if (count < kLanes) {
+        for (int i = 0; i < count; ++i)
+          to_x[i] = counts[i] * image[i], to_y[i] = counts[i] * (photo[i] * (1.f / 255));
+        continue;
       }
-    }
-  }
-
-  // Blurs `rows` x `columns` outputs. `load(row, column, values)` reads inputs, from 5 above and left of
-  // them.
-  template <int kMaps, class Load, class Store>
-  INLINE void blur_2d(int rows, int columns, Load load_input, Store store_output) {
-    for (int row = 0; row < rows; row += kRun) {
-      for (int column = 0; column < ceil_div(columns, kLanes) * kLanes + 2 * kRadius; column += kLanes) {
-        blur<kMaps, kRun>([&](int i, Real* values) { load_input(row + i, column, values); },
-                          [&](int i, const Real* values) {
-                            UNROLL
-                            for (int map = 0; map < kMaps; ++map)
-                              store(s_.lines[i][map] + column, values[map]);
-                          });
-      }
-      for (int line = 0; line < min(kRun, rows - row); ++line) {
-        for (int column = 0; column < columns; column += kLanes) {
-          blur<kMaps, 1>(
-              [&](int i, Real* values) {
-                UNROLL
-                for (int map = 0; map < kMaps; ++map) values[map] = load(s_.lines[line][map] + column + i);
-              },
-              [&](int, const Real* values) { store_output(row + line, column, values); });
-        }
+      for (int next = 0; next < count; next += kLanes) {
+        const int i = min(next, count - kLanes);  // the last vector overlaps the one before
+        prefetch<Cache::kSecond>(image, 4 * p_.width + i), prefetch<Cache::kSecond>(photo, 4 * p_.width + i);
+        const Real counted = load(counts + i);
+        store(to_x + i, counted * load(image + i));
+        store(to_y + i, counted * (to_real(widen(photo + i)) * (1.f / 255)));
       }
     }
   }
 
   INLINE void compare(int channel) {
     const int rows = height_ + 2 * kRadius, columns = width_ + 2 * kRadius;
-    blur_2d<kMeans>(
+    blur_2d<kMeans, kStride>(
         rows, columns,
-        [&](int row, int column, Real* values) {
-          set_products(load(s_.x[row] + column), load(s_.y[row] + column), values);
+        [&](int map, int row, int column) {
+          return product(map, load(s_.x[row] + column), load(s_.y[row] + column));
         },
         [&](int row, int column, const Real* means) {
           const Similarity similarity(means);
@@ -128,12 +135,8 @@ class Block {
   }
 
   INLINE void write_gradient(int channel) {
-    blur_2d<kSlopes>(
-        height_, width_,
-        [&](int row, int column, Real* values) {
-          UNROLL
-          for (int map = 0; map < kSlopes; ++map) values[map] = load(s_.slopes[row][map] + column);
-        },
+    blur_2d<kSlopes, kStride>(
+        height_, width_, [&](int map, int row, int column) { return load(s_.slopes[row][map] + column); },
         [&](int row, int column, const Real* slopes) {
           const auto own = [&](const auto& plane) {
             return load(plane[row + 2 * kRadius] + column + 2 * kRadius);
@@ -157,7 +160,7 @@ class Block {
 
 CPU_KERNEL(loss, Loss) {
   parallel_for(pool, p.comparison.blocks, [&](i64 block, int worker) {
-    Block(p, block, *reinterpret_cast<Scratch*>(p.scratch + i64{worker} * 122880));
+    Block(p, block, *reinterpret_cast<Scratch*>(p.scratch + i64{worker} * 131072));
   });
 }
 

@@ -1,8 +1,9 @@
 // The loss, its gradient and the error map in one launch. A block owns 32 x 24 pixels and takes the channels
 // in turn. It recomputes SSIM in a border of 5 pixels, so that no intermediate map ever reaches global
 // memory. In each of the four blur passes a thread makes a run of outputs from one sliding window of loads.
+// A channel in which image and photo match, as over an empty background, skips them all.
+#include "cuda/blur.h"
 #include "cuda/warp.h"
-#include "math/ssim.h"
 
 namespace splat {
 
@@ -25,6 +26,7 @@ struct Shared {
     float warp_sums[kThreads / kWarp][2];
   };
   u32 counted[kInHeight][2];  // a bit for each pixel that is inside the image and the mask
+  u32 mismatches[3];          // whether a channel has any
 
   INLINE bool counts(int x, int y) const {
     const u32 column = x + 2 * kRadius;
@@ -89,6 +91,7 @@ struct Inputs {
 
 INLINE void load_mask(const Window& window, Shared& shared) {
   const Inputs in;
+  if (threadIdx.x < 3) shared.mismatches[threadIdx.x] = 0;
   bool wanted[Inputs::kCount];
   UNROLL
   for (int i = 0; i < in.kCount; ++i) wanted[i] = window.inside(in.x, in.y(i));
@@ -104,22 +107,27 @@ INLINE void load_mask(const Window& window, Shared& shared) {
   __syncthreads();
 }
 
-INLINE void load_pixels(const Window& window, int channel, Shared& shared) {
+// Returns whether image and photo differ anywhere in them.
+INLINE bool load_pixels(const Window& window, int channel, Shared& shared) {
   const Inputs in;
   float image[Inputs::kCount], photo[Inputs::kCount];
   UNROLL
   for (int i = 0; i < in.kCount; ++i) {
     image[i] = window.image(in.x, in.y(i), channel), photo[i] = window.photo(in.x, in.y(i), channel);
   }
+  bool differs = false;
   if (!in.surplus) {
     UNROLL
     for (int i = 0; i < in.kCount; ++i) {
       const bool counts = shared.counts(in.x, in.y(i));
       shared.pixels[0][in.row(i)][in.column] = or_zero(counts, image[i]);
       shared.pixels[1][in.row(i)][in.column] = or_zero(counts, photo[i]);
+      differs |= counts && !matches(image[i], photo[i]);
     }
   }
+  if (ballot(differs) && lane_id() == 0) atomicOr(shared.mismatches + channel, 1u);
   __syncthreads();
+  return shared.mismatches[channel];
 }
 
 using Across = Runs<kMidHeight, kMidWidth, 6>;
@@ -134,7 +142,9 @@ INLINE float compare(const Window& window, int channel, Shared& shared, float (&
   Down::for_each([&](int column, int first) {
     blur<kMeans, 9>(
         [&](int i, float* values) {
-          set_products(shared.pixels[0][first + i][column], shared.pixels[1][first + i][column], values);
+          const float x = shared.pixels[0][first + i][column], y = shared.pixels[1][first + i][column];
+          UNROLL
+          for (int map = 0; map < kMeans; ++map) values[map] = product(map, x, y);
         },
         [&](int i, const float* means) {
           if (!Down::is_new(first, i)) return;
@@ -212,6 +222,18 @@ INLINE float write_gradient(const Window& window, int channel, Shared& shared) {
   return l1;
 }
 
+// For a channel without a mismatch. Returns this thread's share of the block's Σ SSIM.
+INLINE float write_match(const Window& window, int channel, const Shared& shared) {
+  float ssim = 0.f;
+  UNROLL
+  for (int i = 0; i < kHeight; i += kThreads / kWidth) {
+    const int x = threadIdx.x % kWidth, y = threadIdx.x / kWidth + i;
+    ssim += shared.counts(x, y);
+    if (window.inside(x, y)) window.at(window.p.gradient, x, y, channel) = 0.f;
+  }
+  return ssim;
+}
+
 struct Loss {
   Comparison comparison;
 };
@@ -226,9 +248,14 @@ CUDA_KERNEL(loss, Loss, 256, 2) {
   // As a loop, it keeps every channel-invariant address in a register: 183 of them in place of 80.
   UNROLL
   for (int channel = 0; channel < 3; ++channel) {
-    load_pixels(window, channel, shared);
-    ssim += compare(window, channel, shared, contrast_structure);
-    l1 += write_gradient(window, channel, shared);
+    if (load_pixels(window, channel, shared)) {
+      ssim += compare(window, channel, shared, contrast_structure);
+      l1 += write_gradient(window, channel, shared);
+    } else {
+      ssim += write_match(window, channel, shared);
+      UNROLL
+      for (float& sum : contrast_structure) sum += 1.f;
+    }
   }
   write_errors(window, shared, contrast_structure);
 

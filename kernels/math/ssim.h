@@ -36,32 +36,14 @@ INLINE constexpr float window(int tap) {
                   : .00102838008f;
 }
 
-// Blurs kMaps signals along one axis, for kRun consecutive outputs that share their loads.
-// `load(i, values)` gives input i of kRun + 10, and `store(i, values)` takes output i of kRun.
-template <int kMaps, int kRun, class Load, class Store>
-INLINE void blur(Load load, Store store) {
-  Real sums[kRun][kMaps];
-  UNROLL
-  for (int input = 0; input < kRun + kTaps - 1; ++input) {
-    Real values[kMaps];
-    load(input, values);
-    UNROLL
-    for (int output = 0; output < kRun; ++output) {
-      const int tap = input - output;
-      UNROLL
-      for (int map = 0; map < kMaps; ++map) {
-        if (tap == 0) sums[output][map] = window(tap) * values[map];
-        if (tap > 0 && tap < kTaps) sums[output][map] += window(tap) * values[map];
-      }
-    }
-  }
-  UNROLL
-  for (int output = 0; output < kRun; ++output) store(output, sums[output]);
+// What each of the four means is of.
+INLINE Real product(int mean, Real x, Real y) {
+  return mean == 0 ? x : mean == 1 ? y : mean == 2 ? x * x + y * y : x * y;
 }
 
-INLINE void set_products(Real x, Real y, Real* values) {
-  values[0] = x, values[1] = y, values[2] = x * x + y * y, values[3] = x * y;
-}
+// Equal but for rounding, as a background is. Where this holds all around a pixel, SSIM is 1 and the gradient
+// 0.
+INLINE Mask matches(Real x, Real y) { return abs(x - y) < 1e-6f; }
 
 struct Similarity {
   Real ssim, contrast_structure;
@@ -69,11 +51,11 @@ struct Similarity {
 
   INLINE explicit Similarity(const Real* means) {
     constexpr float kC1 = .01f * .01f, kC2 = .03f * .03f;
-    const Real x = means[0], y = means[1], squares = x * x + y * y, product = x * y;
+    const Real x = means[0], y = means[1], squares = x * x + y * y, both = x * y;
     const Real inverse_brightness = 1.f / (squares + kC1),
                inverse_variance = 1.f / (means[2] - squares + kC2);
-    const Real luminance = (2.f * product + kC1) * inverse_brightness;
-    contrast_structure = (2.f * (means[3] - product) + kC2) * inverse_variance;
+    const Real luminance = (2.f * both + kC1) * inverse_brightness;
+    contrast_structure = (2.f * (means[3] - both) + kC2) * inverse_variance;
     ssim = luminance * contrast_structure;
     slopes[1] = -ssim * inverse_variance;
     slopes[2] = 2.f * luminance * inverse_variance;

@@ -12,7 +12,7 @@ from splat.ops.blend import Planes
 
 # Pixels per block, and floats of scratch per thread, as in cpu/loss.cpp and cuda/loss.cu.
 _BLOCKS = {"cpu": (144, 64), "cuda": (32, 24)}
-_SCRATCH = 122880
+_SCRATCH = 131072
 
 
 class Comparison(NamedTuple):

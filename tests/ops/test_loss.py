@@ -37,8 +37,23 @@ def test_compare(backend, size, masked):
     if masked:
         mask = torch.rand(image.shape[1:], generator=generator(1)) > 0.1
         mask[size[1] // 3 : size[1] // 2, : size[0] // 2] = False
-    result = run_compare(backend, image, photo, mask)
+    assert_compare_conforms(backend, image, photo, mask)
 
+
+@pytest.mark.core
+@pytest.mark.parametrize("masked", [False, True])
+def test_what_matches_the_photo_is_skipped_only_out_of_reach(backend, masked):
+    """Spots that differ in one channel: at corners, inside a block, and just beyond the reach of another."""
+    _, photo = pictures(200, 100)
+    image = photo / 255
+    for channel, y, x in (0, 0, 0), (1, 20, 47), (2, 40, 109), (0, 59, 150), (1, 99, 199):
+        image[channel, y, x] += 3
+    mask = torch.rand(100, 200, generator=generator(1)) > 0.02 if masked else None
+    assert_compare_conforms(backend, image, photo, mask)
+
+
+def assert_compare_conforms(backend, image, photo, mask):
+    result, masked = run_compare(backend, image, photo, mask), mask is not None
     exact = image.double().requires_grad_()
     l1, ssim, error_map = reference.loss(exact, photo.double() / 255, mask)
     values = 3 * mask.sum() if masked else image.numel()
@@ -46,6 +61,9 @@ def test_compare(backend, size, masked):
     assert_near("L1 and SSIM", result.sums.double().sum(0) / values, torch.stack([l1, ssim]), 1e-5, scale=0.1)
     tied = (image - photo / 255).abs() < 1e-6  # L1's slope has no sign there
     assert_near("loss gradient", result.gradient.cpu()[~tied], exact.grad[~tied], 1e-3)
+    if tied.any():  # L1 adds its weight with either sign, or nothing
+        rest = (result.gradient.cpu() - exact.grad)[tied] / L1_WEIGHT
+        assert (rest - rest.round()).abs().max() < 1e-3
     assert_near("error map", result.error_map, error_map, 1e-3, scale=1e-3)
 
 

@@ -33,7 +33,9 @@ class TrainingView(NamedTuple):
         # Only over changing colours does a transparent pixel differ from one that has the background's.
         if target.photo.alpha is not None or options.background == "random":
             generator = random.Random(random_key(options.seed, step, photo, "background"))
-            background = generator.random(), generator.random(), generator.random()
+            # In a photo's own steps, so that an empty pixel matches it exactly, and the loss can skip it.
+            red, green, blue = (round(255 * generator.random()) / 255 for _ in range(3))
+            background = red, green, blue
         else:
             background = options.background_color
         pixels = over_background(workspace, target.photo, background)
