@@ -33,7 +33,7 @@ def test_dark_surfaces_are_solid_unless_a_colour_is_asked_for(small_scene, tmp_p
         return (rasterize(splats, scene.views[1].camera).alpha < 0.9).float().mean()
 
     assert clear("default") < 0.02
-    assert clear("black", background="black") > 0.05
+    assert clear("black", background="black") > 0.03  # 0.05 to 0.1, by the seed
 
 
 def letterboxed(pixels):
