@@ -7,6 +7,33 @@
 
 namespace splat {
 
+// Where the records of a vector's lanes lie among those of a bundle's `set`, in floats. No lane branches,
+// because membership is unpredictable.
+template <class Record>
+struct Packed {
+  static constexpr int kFloats = sizeof(Record) / sizeof(Real);
+  static constexpr u32 kAllLanes = (1u << kLanes) - 1;
+  u32 members;
+  i64 start;
+
+  INLINE Packed(u32 set, int offset)
+      : members(set >> offset & kAllLanes), start(popcount(set & ((1u << offset) - 1)) * kFloats) {}
+
+  INLINE bool is_full() const { return members == kAllLanes; }
+  INLINE i64 if_full(int lane) const { return start + lane * kFloats; }
+
+  // The lane's own record, or else a member's.
+  INLINE i64 nearest(int lane) const {
+    return start + i64{popcount(members & (members - 1) & ((2u << lane) - 1))} * kFloats;
+  }
+
+  INLINE void prefetch_next(const float* first) const {
+    UNROLL
+    for (int i = 0; i < kLanes * kFloats; i += 16)
+      prefetch<Cache::kSecond>(first, start + 2 * kBundle * kFloats + i);
+  }
+};
+
 struct Lanes {
   i64 bundle;
   int offset;  // of lane 0 in the bundle; one thread takes a bundle's vectors in rising order
@@ -77,13 +104,28 @@ struct Lanes {
 
   template <class Record>
   INLINE Record load_packed(const float* first, u32 set) const {
-    static const float zeros[sizeof(Record) / sizeof(Real)] = {};
-    return gather<Record>([&](int lane) { return record_of<Record>(lane, set, first, zeros); });
+    const Packed<Record> packed(set, offset);
+    if (!packed.members) return {};
+    packed.prefetch_next(first);
+    if (packed.is_full()) return gather<Record>([&](int lane) { return first + packed.if_full(lane); });
+    Record record = gather<Record>([&](int lane) { return first + packed.nearest(lane); });
+    UNROLL
+    for (int i = 0; i < packed.kFloats; ++i) {
+      Real& field = reinterpret_cast<Real*>(&record)[i];
+      field = select(member_of(set), field, Real(0.f));
+    }
+    return record;
   }
   template <class Record>
   INLINE void store_packed(float* first, u32 set, const Record& record) const {
-    float discarded[sizeof(Record) / sizeof(Real)];
-    scatter(record, [&](int lane) { return record_of<Record>(lane, set, first, discarded); });
+    const Packed<Record> packed(set, offset);
+    packed.prefetch_next(first);
+    if (packed.is_full()) return scatter(record, [&](int lane) { return first + packed.if_full(lane); });
+    float discarded[packed.kFloats];
+    scatter(record, [&](int lane) {
+      float* const choices[] = {discarded, first + packed.nearest(lane)};
+      return choices[packed.members >> lane & 1];
+    });
   }
 
   INLINE Real load_at(const float* array, Int index) const {
@@ -120,15 +162,6 @@ struct Lanes {
     const T* own = field_of(table, fields, field);
     prefetch<Cache::kSecond>(own, fields * kBundle);
     return own;
-  }
-
-  // Without a branch, because membership is unpredictable.
-  template <class Record, class Float>
-  INLINE Float* record_of(int lane, u32 set, Float* first, Float* otherwise) const {
-    const int bit = offset + lane;
-    Float* const choices[] = {otherwise,
-                              first + popcount(set & ((1u << bit) - 1)) * (sizeof(Record) / sizeof(Real))};
-    return choices[set >> bit & 1];
   }
 };
 
