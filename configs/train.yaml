@@ -39,7 +39,7 @@ batch: 1  # views per step and rank
 checkpoint_seconds: 300  # of training between checkpoints
 view: false  # serves the splats to a browser while they train
 
-precision: full  # light holds a splat in less than half the memory
+precision: full  # light holds a splat in two thirds of the memory
 primitive: 3dgs  # how a splat is drawn
 sh_degree: 3  # of view-dependent colour
 camera: auto  # resamples the photos to another lens model
@@ -50,6 +50,12 @@ linear_light: false  # blends in linear light, and stores linear colours
 coarse_to_fine: true  # starts on smaller photos, while there are few splats
 free_space: true  # fades floaters between the cameras and the points that they observed
 dropout: null  # share of the splats that each step leaves out; without it, from the number of photos
+
+# When coarse_to_fine moves on to larger photos.
+coarse:
+  quarter_ends: 0.25  # share of the run after which no photo has a quarter of its size
+  half_ends: 0.6  # and after which none has half
+  pixels_per_splat: 0.6  # a size also ends once it has fewer pixels than this for each splat
 
 densify:
   accum: null  # how densify=error reduces a splat's pixel errors
@@ -68,24 +74,26 @@ loss:
   median: 0  # weight of the gap between expected and median depth
 
 optimizer:
+  method: lean  # adam is plain Adam, which takes longer and twice the memory
   # Adam's first rates, for runs of up to 1,500 views. Longer runs take smaller steps. 0 freezes a parameter.
   lr:
     means: 0.002  # first rate of the positions, in camera radii
-    scales: 0.045  # first rate of the log scales
+    scales: 0.065  # first rate of the log scales
     rotations: 0.012  # first rate of the quaternions
     opacity: 0.08  # first rate of the opacity logits
     color: 0.01  # first rate of the base colours
-    sh: 0.001  # first rate of the higher SH bands
+    sh: 0.0014  # first rate of the higher SH bands
   # Each rate falls geometrically over the run.
   decay:
-    means: 0.075  # last rate over first
-    scales: 0.24444444444444444  # last rate over first
-    rotations: 0.3333333333333333  # last rate over first
+    means: 0.11  # last rate over first
+    scales: 0.45  # last rate over first
+    rotations: 0.33  # last rate over first
     opacity: 1.0  # last rate over first
     color: 0.3  # last rate over first
     sh: 1.0  # last rate over first
+  cooldown: 0.1  # last share of the run, in which all rates fall to 0
   fused: true  # steps without a gradient buffer where the views share a lens
-  scale_agnostic: true  # moves splats in proportion to their distance
+  scale_agnostic: true  # moves splats by their own measure, and not by the scene's
   trust_region: false  # limits colour steps; needs linear_light
 
 # The numbers of what is learned beside the splats. A block added here declares a new component's.

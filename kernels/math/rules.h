@@ -1,4 +1,4 @@
-// Two optional changes to Adam's step.
+// Optional changes to Adam's step.
 #pragma once
 
 #include "math/ellipsoid.h"
@@ -8,9 +8,27 @@
 
 namespace splat {
 
-// Scale-agnostic means. The first moment takes the gradient times the splat's extent, and the second takes it
-// times the angle that the splat subtends. Their ratio is then a length that grows with the distance to the
-// camera, so near and far splats move alike on the screen and no scene scale is needed.
+constexpr bool kMeanRule = kScaleAgnostic && !kLean, kOwnAxes = kScaleAgnostic && kLean;
+
+// The lean method's rates are for a splat that is drawn in every second step. Like a whole run, one that has
+// fewer steps takes larger ones.
+INLINE Real rarity_gain(Real drawn, float steps) {
+  constexpr float kPrior = 5.f, kMost = 4.f;  // a splat starts as if drawn in 5 of 10 steps
+  return min(sqrt((.5f * steps + kPrior) / (drawn + kPrior)), kMost);
+}
+
+// The lean method's scale-agnostic means. Adam works along the splat's own axes, so that the steep gradient
+// across a flat splat does not slow its sliding, and steps by a share of the width that the views see.
+// `resolution` is Σ (pixels per unit length)² over those views.
+INLINE Vec3 along_own_axes(const Ellipsoid& splat, Real resolution, const Real* steps) {
+  const Real blur = .3f / resolution;  // the dilation on the screen
+  const auto length = [&](int i) { return steps[i] * sqrt(splat.scales[i] * splat.scales[i] + blur); };
+  return combine(splat.directions, {length(0), length(1), length(2)});
+}
+
+// Plain Adam's scale-agnostic means. The first moment takes the gradient times the splat's extent, and the
+// second takes it times the angle that the splat subtends. Their ratio is then a length that grows with the
+// distance to the camera, so near and far splats move alike on the screen and no scene scale is needed.
 struct MeanRule {
   const Ellipsoid& splat;
   Real reach;  // standard deviations, to where alpha is 1/255

@@ -19,17 +19,19 @@ struct Apply {
 };
 
 INLINE void run(const Apply& p, const Lanes& lanes) {
-  const Mask seen = lanes.member_of(seen_by_any_view(p.visible, p.views, p.bundles, lanes));
+  Mask seen = lanes.member_of(seen_by_any_view(p.visible, p.views, p.bundles, lanes));
+  if (!any(seen)) return;
+  CoreGradient gradient;
+  for_each_gradient_attribute([&](auto part) { p.gradients.core().load(lanes, part, gradient.field); });
+  if constexpr (kLean) seen = gradient.field[ViewSums::kFirst] > 0.f;
   if (!any(seen)) return;
 
-  const Descent descent(p.optimizer, lanes, seen, p.core);
+  const Descent descent(p.optimizer, lanes, seen, p.core, gradient.field + kBaseColor);
   for_each_band(p.active_degree, [&](auto band) {
     Real gradients[kShFields + 1];
     p.gradients.sh().load(lanes, band, gradients);
     descent.step_band({p.sh, kShFields, p.sh_scales, kShDegree}, band, gradients);
   });
-  CoreGradient gradient;
-  for_each_gradient_attribute([&](auto part) { p.gradients.core().load(lanes, part, gradient.field); });
   descent.step_core(Shape(lanes, p.core), gradient);
 }
 

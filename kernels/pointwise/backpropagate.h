@@ -20,6 +20,14 @@ enum CameraField {
 };
 static_assert(kCameraFields == kMotionField + 6 * kShutter);
 
+// Sums over views, for densification.
+enum ScoreField {
+  kSplitScore,
+  kScoredViews,
+  kSaliency,  // the squared slope of the loss in ln opacity: about how much the images would miss the splat
+  kScoreFields
+};
+
 struct Backward {
   Cloud cloud;
   const i64* ends;             // [2, views, bundles]
@@ -27,7 +35,7 @@ struct Backward {
   const float* row_gradients;  // [_, gradient_floats]
   // Each bundle's share of the cameras' gradients. Bundles that no view sees are not written.
   float* by_cameras;  // [views, bundles, camera_fields] if camera_gradient
-  float* scores;      // [bundles, 2, 32] if scored: the sum of densification scores, and their number
+  float* scores;      // [bundles, 3, 32] if scored: `ScoreField`
   int revives;        // whether a colour that was clamped to 0 still takes a gradient that would raise it
 };
 
@@ -35,6 +43,12 @@ INLINE RowGradient load_row_gradient(const Backward& p, const Lanes& lanes, int 
   return lanes.load_packed<RowGradient>(
       p.row_gradients + first_row(p.cloud, lanes, view, p.ends) * kGradientFloats,
       visible_set(p.cloud, lanes, view));
+}
+
+// Of the splats in a view, the lean method steps only those that a pixel gave a gradient.
+INLINE Mask is_drawn(const RowGradient& row) {
+  const Real* const color = row.field + kColorGradient;
+  return abs(color[0]) + abs(color[1]) + abs(color[2]) + abs(row.field[kZerothMoment]) != 0.f;
 }
 
 // From before the clamp.
@@ -74,7 +88,7 @@ struct CameraGradient {
 struct ColorGradient {
   Real coefficients[3 + kShFields];  // the base colour, then the fields of the `sh` table
   Vec3 mean;                         // through the viewing direction
-  Vec3 mean_magnitude;               // its share of `MeanMagnitude`
+  Vec3 mean_magnitude;               // its share of what `MeanRule` feeds the second moment
 };
 
 INLINE ColorGradient color_backward(const Backward& p, const Lanes& lanes) {
@@ -105,7 +119,7 @@ INLINE ColorGradient color_backward(const Backward& p, const Lanes& lanes) {
       by_offset = inverse_distance * (by_direction - dot(by_direction, direction) * direction);
       by_offset = or_zero(seen && is_finite(dot(by_offset, by_offset)), by_offset);
       total.mean += by_offset;
-      if constexpr (kScaleAgnostic) {
+      if constexpr (kMeanRule) {
         const Ellipsoid splat = load_ellipsoid(p.cloud, lanes, Shape(lanes, p.cloud.core));
         total.mean_magnitude += or_zero(seen, MeanRule(splat).for_second_moment(by_offset, length(offset)));
       }
@@ -119,7 +133,7 @@ INLINE ColorGradient color_backward(const Backward& p, const Lanes& lanes) {
   return total;
 }
 
-// Records one view's evidence that a splat should be divided.
+// Records one view's evidence that a splat should be divided, or could be spared.
 INLINE void add_score(const Backward& p, const Lanes& lanes, Mask seen, const Camera& camera,
                       const RowGradient& row, Vec2 by_pixel) {
   Real score;
@@ -131,24 +145,28 @@ INLINE void add_score(const Backward& p, const Lanes& lanes, Mask seen, const Ca
     const Vec2 normalised = {.5f * camera.width * by_pixel.x, .5f * camera.height * by_pixel.y};
     score = sqrt(dot(normalised, normalised));
   }
-  const Real sum = lanes.load(p.scores, 2, 0), views = lanes.load(p.scores, 2, 1);
-  lanes.store(p.scores, 2, 0, sum + score, seen);
-  lanes.store(p.scores, 2, 1, views + 1.f, seen);
+  Real sums[kScoreFields] = {score, 1.f, row.field[kZerothMoment] * row.field[kZerothMoment]};
+  UNROLL
+  for (int i = 0; i < kScoreFields; ++i) sums[i] += lanes.load(p.scores, kScoreFields, i);
+  UNROLL
+  for (int i = 0; i < kScoreFields; ++i) lanes.store(p.scores, kScoreFields, i, sums[i], seen);
 }
 
-// Under the scale-agnostic rule, the means' fields hold what that rule feeds the first moment.
+// Under a scale-agnostic rule, the means' fields hold what that rule feeds the first moment.
 INLINE CoreGradient core_backward(const Backward& p, const Lanes& lanes, const Shape& shape,
                                   const ColorGradient& color) {
   const Ellipsoid in_world = load_ellipsoid(p.cloud, lanes, shape);
   EllipsoidGradient total{};
   total.center = color.mean;
   Vec3 magnitude = color.mean_magnitude;
+  Real resolution = 0.f;
   for (int view = 0; view < p.cloud.views; ++view) {
-    const Mask seen = lanes.member_of(visible_set(p.cloud, lanes, view));
+    Mask seen = lanes.member_of(visible_set(p.cloud, lanes, view));
     CameraGradient by_camera{};
     if (any(seen)) {
       const Camera& camera = p.cloud.cameras[view];
       const RowGradient row = load_row_gradient(p, lanes, view);
+      if constexpr (kLean) seen = is_drawn(row);
       const Ellipsoid midway = to_camera(camera, in_world);
       const Real time = read_time(camera, midway.center);
       const Ellipsoid splat = at_time(camera, time, midway);
@@ -166,7 +184,8 @@ INLINE CoreGradient core_backward(const Backward& p, const Lanes& lanes, const S
 
       const Vec3 by_mean = rotate_to_world(camera, or_zero(seen, local.center));
       total.center += by_mean;
-      if constexpr (kScaleAgnostic)
+      resolution += or_zero(seen, camera.fx * camera.fx / dot(splat.center, splat.center));
+      if constexpr (kMeanRule)
         magnitude += or_zero(seen, MeanRule(splat).for_second_moment(by_mean, length(splat.center)));
       total.torque += rotate_to_world(camera, or_zero(seen, local.torque));
       UNROLL
@@ -176,14 +195,15 @@ INLINE CoreGradient core_backward(const Backward& p, const Lanes& lanes, const S
     by_camera.write<kPoseGradient ? kPoseField : 0, kCameraFields>(p, lanes, view, seen);
   }
   if (kMip && p.cloud.low_pass) low_pass_backward(in_world, lanes.load(p.cloud.low_pass), total);
-  if constexpr (kScaleAgnostic) total.center = MeanRule(in_world).for_first_moment(total.center);
+  if constexpr (kMeanRule) total.center = MeanRule(in_world).for_first_moment(total.center);
+  if constexpr (kOwnAxes) total.center = dot_each(in_world.directions, total.center);
 
   CoreGradient core;
   shape.backward(total, core.field);
   UNROLL
   for (int i = 0; i < 3; ++i) core.field[kBaseColor + i] = color.coefficients[i];
-  Real* const extra = core.field + MeanMagnitude::kFirst;
-  extra[0] = magnitude.x, extra[1] = magnitude.y, extra[2] = magnitude.z;
+  Real* const sums = core.field + ViewSums::kFirst;
+  sums[0] = kLean ? resolution : magnitude.x, sums[1] = magnitude.y, sums[2] = magnitude.z;
   return core;
 }
 

@@ -1,5 +1,6 @@
 // The projection's backward pass fused with the optimiser, so that no gradient buffer exists.
-// One lane takes one splat. Splats that no view sees are neither read nor written.
+// One lane takes one splat. Splats that no view sees, or with the lean method draws, are neither read nor
+// written.
 #pragma once
 
 #include "pointwise/backpropagate.h"
@@ -16,11 +17,13 @@ struct Step {
 INLINE void run(const Step& p, const Lanes& lanes) {
   const Cloud& cloud = p.backward.cloud;
   const u32 set = seen_by_any_view(cloud.visible, cloud.views, cloud.bundles, lanes);
-  const Mask seen = lanes.member_of(set);
+  Mask seen = lanes.member_of(kLean ? 0 : set);
+  for (int view = 0; kLean && set && view < cloud.views; ++view)
+    seen = seen || is_drawn(load_row_gradient(p.backward, lanes, view));
   if (kCameraGradient ? set == 0 : !any(seen)) return;  // sums over a bundle need all of its lanes
 
-  const Descent descent(p.optimizer, lanes, seen, cloud.core);
   const ColorGradient color = color_backward(p.backward, lanes);
+  const Descent descent(p.optimizer, lanes, seen, cloud.core, color.coefficients);
   for_each_band(cloud.active_degree,
                 [&](auto band) { descent.step_band(cloud.bands(), band, color.coefficients + 3); });
   const Shape shape(lanes, cloud.core);

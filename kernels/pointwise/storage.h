@@ -22,6 +22,7 @@ struct Attribute {
 };
 
 constexpr int kCoreAttributes = 5;
+using BaseColor = Attribute<kBaseColor, 3, 4>;
 
 template <class Visit>
 INLINE void for_each_core_attribute(Visit visit) {
@@ -29,7 +30,7 @@ INLINE void for_each_core_attribute(Visit visit) {
   visit(Attribute<kLogScale, 3, 1>{});
   visit(Attribute<kRotation, 4, 2>{});
   visit(Attribute<kOpacityLogit, 1, 3>{});
-  visit(Attribute<kBaseColor, 3, 4>{});
+  visit(BaseColor{});
 }
 
 // The attributes of the `sh` table are its bands, from 1 up to `degree`.

@@ -19,7 +19,7 @@ from torch.overrides import TorchFunctionMode
 from splat.backend import openmp
 from splat.backend.packer import Packer
 
-# The calls of a step that touch no element, and so need not wait. `new_empty` does, which lets densification
+# The calls of a step that touch no element, and so need not wait. `new_empty` waits, which lets densification
 # free each table before it copies the next.
 _METADATA = {
     *(getattr(Tensor, name).__get__ for name in ("shape", "dtype", "device", "is_cpu")),

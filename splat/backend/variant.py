@@ -85,6 +85,7 @@ class Variant(Axes):
     normals: bool = axis((False, True))  # they are drawn, and depths are those of the splats' planes
     lens_gradient: bool = axis((False, True))
     shutter: bool = axis((False, True))  # it rolls, and the backward pass gives its motion's gradient
+    lean: bool = axis((False, True))  # the optimiser's method; else it is plain Adam
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -126,6 +127,14 @@ class Variant(Axes):
     def light(self) -> bool:
         return self.precision == "light"
 
+    @property
+    def sh_moments(self) -> bool:
+        return not self.lean
+
+    @property
+    def coded_sh_moments(self) -> bool:
+        return self.sh_moments and self.light
+
     def element_types(self) -> dict[str, str]:
         codes = {"Fine": "i16", "Coarse": "i8", "FineRatio": "u16", "CoarseRatio": "u8"}
         return codes if self.light else dict.fromkeys(codes, "float")
@@ -143,6 +152,10 @@ class Variant(Axes):
     @property
     def gradient_floats(self) -> int:
         return (16 if self.per_ray else 12) + 4 * self.has_normals
+
+    @property
+    def view_sums(self) -> int:
+        return 1 if self.lean else 3 * self.scale_agnostic
 
     @property
     def camera_fields(self) -> int:

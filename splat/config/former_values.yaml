@@ -52,10 +52,12 @@ options:
     pixels_per_splat: 200
     cpu: {min_views: 2000, max_views: 5000, min_splats: 50000, max_splats: 200000, pixels: 600000}
     cuda: {min_views: 5000, max_views: 100000, min_splats: 200000, max_splats: 10000000, pixels: 2100000}
+  coarse: {quarter_ends: 0.25, half_ends: 0.5, pixels_per_splat: 1.3}
   densify: {strategy: error, accum: null}
   init: {splats: null, scale: hash_knn, count: null}
   loss: {ssim: 0.2, opacity: 0.01, scale: 0.01, ray_distortion: 0.01, depth: 0.4, median: 0, sky: 0.1}
   optimizer:
+    method: adam
     lr: {means: 0.002, scales: 0.045, rotations: 0.012, opacity: 0.08, color: 0.01, sh: 0.001}
     decay:
       means: 0.075
@@ -64,6 +66,7 @@ options:
       opacity: 1.0
       color: 0.3
       sh: 1.0
+    cooldown: 0
     fused: true
     scale_agnostic: true
     trust_region: false
@@ -80,7 +83,8 @@ preset:
   best: {budget: {views: 30000, max_splats: 3000000, pixels: 8300000}}
 densify:
   error:
-    densify: {ends: 0.8, growth_ends: 0.6, spread: 0.6, long_scale: 0.55, other_scale: 0.88, opacity: 0.75}
+    densify:
+      {ends: 0.8, growth_ends: 0.6, recycle: 0, spread: 0.6, long_scale: 0.55, other_scale: 0.88, opacity: 0.75}
   mcmc:
     densify: {ends: 0.83, growth_ends: 0.6, noise: 100000}
   classic:

@@ -32,6 +32,7 @@ _THRESHOLDS = {
     **dict.fromkeys(("ends", "growth_ends", "reset_every", "gradient_threshold"), _SHARE),
     **dict.fromkeys(("long_scale", "other_scale", "opacity"), Range(0.01, 1)),
     "spread": Range(0, 10),
+    "recycle": Range(0, 0.5),
     "noise": Range(0, 10**7),
     "small": Range(1e-9, 1000),
     "split_shrink": Range(1, 100),
@@ -89,6 +90,13 @@ class Densify(Section):
 
 
 @dataclass(frozen=True)
+class Coarse(Section):
+    quarter_ends: Annotated[float, _SHARE]
+    half_ends: Annotated[float, _SHARE]
+    pixels_per_splat: Annotated[float, _WEIGHT]
+
+
+@dataclass(frozen=True)
 class Init(Section):
     splats: str | None
     scale: Annotated[str, ("hash_knn", "knn")]
@@ -107,11 +115,17 @@ class PerParameter(Section):
 
 @dataclass(frozen=True)
 class Optimizer(Section):
+    method: Annotated[str, ("lean", "adam")]
     lr: PerParameter  # the first rate
     decay: PerParameter  # the last rate over the first
+    cooldown: Annotated[float, _SHARE]
     fused: bool
     scale_agnostic: bool
     trust_region: bool
+
+    @property
+    def lean(self) -> bool:
+        return self.method == "lean"
 
 
 @dataclass(frozen=True)
@@ -163,6 +177,7 @@ class TrainOptions(Section):
     dropout: Annotated[float | None, Range(0, 0.9)]
     view: bool
     budget: Budget
+    coarse: Coarse
     densify: Densify
     init: Init
     loss: Annotated[dict[str, float], Open(_WEIGHT, {"ssim": _SHARE})]

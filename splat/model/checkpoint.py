@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import torch.nn.functional as F
 from torch import Tensor
 
 from splat.camera import Camera
 from splat.config.stored import stored_form, stored_options
 from splat.config.training import ResolvedOptions
 from splat.model.fixed_mask import FixedMask
-from splat.model.population import Population
+from splat.model.population import SCORE_FIELDS, Population
 from splat.model.shards import joined
 from splat.ops.step import Moments
 from splat.ops.table import Table
@@ -32,7 +33,7 @@ _FIXED_MASK_KEYS = "names", "kept"
 _TABLE_KEYS = "core", "sh", "count", "low_pass", "sh_scales"
 _MOMENT_KEYS = (
     *("core_first", "core_second", "sh_first", "sh_second"),
-    *("core_first_scales", "sh_first_scales", "steps"),
+    *("core_first_scales", "sh_first_scales", "steps", "drawn"),
 )
 _PLAIN_KEYS = (  # stored as `Checkpoint` has them
     *("shutters", "test_names", "thumbnails", "masked_photos", "schedule", "steps_done"),
@@ -97,7 +98,10 @@ def shard_content(population: Population) -> Content:
 
 
 def shard_from(content: Content) -> Population:
-    return Population(Table(**content["table"]), Moments(**content["moments"]), content["scores"])
+    scores = content["scores"]
+    if missing := SCORE_FIELDS - scores.shape[1]:  # stored without a saliency
+        scores = F.pad(scores, (0, 0, 0, missing))
+    return Population(Table(**content["table"]), Moments(**content["moments"]), scores)
 
 
 def upgraded(content: Content) -> Content:

@@ -20,17 +20,19 @@ from splat.ops.step import Moments
 from splat.ops.table import BUNDLE, OPACITY_LOGIT, Table
 
 DEAD_OPACITY = 0.005
+SCORE_FIELDS, SALIENCY = 3, 2
 
 
 @dataclass
 class Population:
     table: Table
     moments: Moments
-    scores: Tensor  # (bundles, 2, 32): the sum of each splat's densification scores, and their number
+    scores: Tensor  # (bundles, 3, 32): `ScoreField` of pointwise/backpropagate.h
 
     @classmethod
-    def of(cls, table: Table) -> "Population":
-        return cls(table, Moments.zeros(table), table.core.new_zeros(table.bundles, 2, BUNDLE))
+    def of(cls, table: Table, lean: bool = False) -> "Population":
+        scores = table.core.new_zeros(table.bundles, SCORE_FIELDS, BUNDLE)
+        return cls(table, Moments.zeros(table, lean), scores)
 
     def tensors(self) -> list[Tensor]:
         members = (*vars(self.table).values(), *vars(self.moments).values(), self.scores)
@@ -53,26 +55,31 @@ class Population:
         return opacities > DEAD_OPACITY, opacities >= 0
 
     def mean_scores(self) -> Tensor:
-        total, views = self.scores.unbind(1)
+        total, views, _ = self.scores.unbind(1)
         return self._per_splat(total / views.clamp(min=1)).nan_to_num(0.0, 0.0, 0.0)
+
+    def saliencies(self) -> Tensor:
+        return self._per_splat(self.scores[:, SALIENCY]).nan_to_num(0.0, 0.0, 0.0)
 
     def resample(self, workspace: Workspace, sources: Tensor, capacity: int = 0) -> Families:
         """Replaces the splats by copies of `sources`, in Morton order, so that views see whole bundles.
 
-        Scores restart, and so does Adam for the members of families. The new tensors have room for
-        `capacity` splats at least.
+        Scores restart, and so does Adam for the members of families, who share their parent's saliency. The
+        new tensors have room for `capacity` splats at least.
         """
         order = morton_order(self.table.core, len(self))
         sources, unchanged, families = find_families(workspace, sources, order)
         self.table.count, self.table.low_pass = len(sources), None
-        for owner, chosen in ((self.table, sources), (self.moments, unchanged)):
+        for owner in (self.table, self.moments, self):
             for name in vars(owner):  # one tensor at a time, so that at most one exists twice
                 if isinstance(getattr(owner, name), Tensor):
                     room = _room(getattr(owner, name))
+                    chosen = unchanged if owner is self.moments and name != "drawn" else sources
                     setattr(owner, name, gather_splats(workspace, getattr(owner, name), chosen, capacity))
                     if _room(getattr(owner, name)) > room:
                         workspace.backend.trim_cache()
-        self.scores = self.scores.new_zeros(self.table.bundles, 2, BUNDLE)
+        self.scores[:, :SALIENCY] = 0
+        self.scores[:, SALIENCY:] /= families.size.clamp(min=1)
         return families
 
     def displace(self, offsets: Tensor) -> None:

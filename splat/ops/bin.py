@@ -44,6 +44,7 @@ def _bin_on_cpu(
         return TileLists(ranges.zero_(), lists, {})
     count = rows.values.shape[0]
     parts = min(4 * workspace.backend.threads, 1 + count // 4096)  # several each, for unequal cores
+    parts = min(parts, 1 + rows.pairs // (4 * tiles))  # one thread adds up their counts of every tile
     scratch = {
         "unsorted": workspace.empty("bin_unsorted", rows.pairs + 1, dtype=torch.int32),
         "depths": workspace.empty("bin_depths", count, dtype=torch.int32),

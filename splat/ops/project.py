@@ -130,7 +130,7 @@ class Gradients(NamedTuple):
             return workspace.zeros(f"{name}_gradient", table.bundles, fields, BUNDLE, dtype=DTYPES[element])
 
         return cls(
-            column("core", CORE_FIELDS + 3 * variant.scale_agnostic, types["Fine"]),
+            column("core", CORE_FIELDS + variant.view_sums, types["Fine"]),
             column("sh", variant.sh_fields, types["Coarse"]),
             column("core_scales", 6, "u8") if variant.light else None,
             column("sh_scales", variant.sh_degree, "u8") if variant.light else None,

@@ -19,15 +19,16 @@ class Moments:
 
     core_first: Tensor
     core_second: Tensor
-    sh_first: Tensor
-    sh_second: Tensor
+    sh_first: Tensor | None  # the lean method has none
+    sh_second: Tensor | None
     core_first_scales: Tensor | None
     sh_first_scales: Tensor | None
     steps: Tensor  # (bundles, 1, 32): how many steps have seen the splat
+    drawn: Tensor | None = None  # lean: the same, but a splat's copies inherit it
 
     @classmethod
-    def zeros(cls, table: Table) -> "Moments":
-        variant = Variant(sh_degree=table.sh_degree, precision=table.precision)
+    def zeros(cls, table: Table, lean: bool = False) -> "Moments":
+        variant = Variant(sh_degree=table.sh_degree, precision=table.precision, lean=lean)
         types = variant.element_types()
 
         def column(fields: int, element: str) -> Tensor:
@@ -36,11 +37,12 @@ class Moments:
         return cls(
             column(CORE_FIELDS, types["Fine"]),
             column(CORE_FIELDS, types["FineRatio"]),
-            column(variant.sh_fields, types["Coarse"]),
-            column(variant.sh_fields, types["CoarseRatio"]),
+            column(variant.sh_fields, types["Coarse"]) if variant.sh_moments else None,
+            column(variant.sh_fields, types["CoarseRatio"]) if variant.sh_moments else None,
             column(5, "u8") if variant.light else None,
-            column(variant.sh_degree, "u8") if variant.light else None,
+            column(variant.sh_degree, "u8") if variant.coded_sh_moments else None,
             column(1, "float"),
+            column(1, "float") if lean else None,
         )
 
 
@@ -63,6 +65,7 @@ class Settings(NamedTuple):
     trust_radius: float = 0.0  # τ of the colour trust region
     key: int = 0  # of the random rounding at light precision
     revives: bool = False  # a colour that was clamped to 0 takes the gradients that would raise it
+    run_steps: int = 1  # with this one
 
 
 def step(
@@ -107,5 +110,6 @@ def _optimizer(table: Table, moments: Moments, settings: Settings) -> dict[str, 
         "opacity_penalty": settings.opacity_penalty / count,
         "scale_penalty": settings.scale_penalty / (3 * count),
         "trust_radius": settings.trust_radius,
+        "run_steps": settings.run_steps,
         "key": settings.key,
     }

@@ -38,6 +38,7 @@ class Members:
             "sh_degree": options.sh_degree,
             "linear_light": options.linear_light,
             "precision": options.precision,
+            "lean": options.optimizer.lean,
             "scale_agnostic": options.optimizer.scale_agnostic,
             "trust_region": options.optimizer.trust_region,
         }

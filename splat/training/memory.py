@@ -39,7 +39,7 @@ def estimate(
 ) -> Estimate:
     """What training adds to a rank's memory once the photos are loaded, by the splats of its shard."""
     one_bundle = Table.zeros(BUNDLE, variant.sh_degree, variant.precision, torch.device("cpu"))
-    sizes = [tensor.nbytes // BUNDLE for tensor in Population.of(one_bundle).tensors()]
+    sizes = [tensor.nbytes // BUNDLE for tensor in Population.of(one_bundle, variant.lean).tensors()]
     state = sum(sizes) + 4 * (variant.primitive == "mip")
 
     row_bytes, gradient_bytes = 4 * variant.row_floats, 4 * variant.gradient_floats

@@ -21,7 +21,7 @@ from splat.training.state import State
 
 # These shape the stored splats and moments, or decide which pixels they were fitted to.
 _FIXED = (
-    *("primitive", "sh_degree", "precision", "linear_light", "optimizer.scale_agnostic"),
+    *("primitive", "sh_degree", "precision", "linear_light", "optimizer.method", "optimizer.scale_agnostic"),
     *("camera", "distortion", "downscale", "test_every", "preset", "exposure", "refine_poses"),
     *("init.splats", "init.scale", "init.count", "sky", "vignetting"),
     *("refine_intrinsics", "rolling_shutter"),

@@ -8,7 +8,8 @@ from splat.ops.blend import Shortcuts
 from splat.ops.step import Rates
 
 MIN_STEPS = 1000  # densification needs about this many, however large the batch
-AGNOSTIC_MEAN_RATE = 0.6  # times the means' rate; the scale-agnostic rule's steps are about 3 distances
+# Times the means' rate: each method's scale-agnostic steps are in splat widths, and in about 3 distances.
+AGNOSTIC_MEAN_RATE = {"lean": 135, "adam": 0.6}
 FIRST_TRUST, LAST_TRUST = 4e-4, 4e-6  # τ of the colour trust region
 SHORT_RUN = 1500  # views; `optimizer.lr` is for runs up to this long
 PROGRESS_PER_BAND = 0.15  # low SH bands settle before higher ones may explain the same colours
@@ -68,16 +69,18 @@ class Schedule:
         return steps_done % max(self.steps // LOGS, 5) == 0 or steps_done == self.steps
 
     def rates(self, step: int) -> Rates:
-        """Each decays geometrically."""
+        """Each decays geometrically, and in the cooldown also falls linearly to 0."""
         pace, progress, lr, decay = self.pace, self.progress(step), self.optimizer.lr, self.optimizer.decay
-        rates = Rates._make(pace * a * b**progress for a, b in zip(_groups(lr), _groups(decay), strict=True))
+        cooldown = self.optimizer.cooldown * self.steps  # so a finished run that gets more has another
+        gain = pace * (min((self.steps - step) / cooldown, 1) if cooldown else 1)
+        rates = Rates._make(gain * a * b**progress for a, b in zip(_groups(lr), _groups(decay), strict=True))
         # Opacity sets how quickly splats die and recover between densifications, whose interval hardly grows.
         return rates._replace(opacity_logit=rates.opacity_logit / min(pace, 1))
 
     def adam_rates(self, step: int) -> Rates:
         rates = self.rates(step)
         if self.optimizer.scale_agnostic:
-            return rates._replace(mean=rates.mean * AGNOSTIC_MEAN_RATE)
+            return rates._replace(mean=rates.mean * AGNOSTIC_MEAN_RATE[self.optimizer.method])
         return rates
 
     def trust_radius(self, step: int) -> float:

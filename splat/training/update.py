@@ -55,4 +55,5 @@ def _settings(context: Context, state: State) -> Settings:
         schedule.trust_radius(done),
         random_key(context.ranks.seed(options.seed), done, "rounding") if options.precision == "light" else 0,
         revives=True,
+        run_steps=done + 1,
     )

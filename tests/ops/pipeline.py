@@ -46,7 +46,7 @@ def as_columns(means, log_scales, rotations, opacity_logits, sh):
 
 
 def read_columns(core, sh, count):
-    return torch.cat([unbundle(core, count), unbundle(sh, count)], 1).cpu()
+    return torch.cat([unbundle(part, count) for part in (core, sh) if part is not None], 1).cpu()
 
 
 def assert_columns_near(label, actual, expected, conditioning):

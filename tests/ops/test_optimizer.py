@@ -53,15 +53,16 @@ def decoded(population):
     core = both(
         moments.core_first, moments.core_first_scales, [3, 3, 4, 1, 3], moments.core_second, 1024, 0xFFFF
     )
-    sh = both(moments.sh_first, moments.sh_first_scales, bands, moments.sh_second, 5, 0xFF)
+    sh = None, None
+    if moments.sh_first is not None:
+        sh = both(moments.sh_first, moments.sh_first_scales, bands, moments.sh_second, 5, 0xFF)
     values = Table(table.core.clone(), (table.sh * fields_of(table.sh_scales, bands)).float(), table.count)
-    return Population(
-        values, Moments(*core, *sh, None, None, moments.steps.clone()), population.scores.clone()
-    )
+    counts = deepcopy((moments.steps, moments.drawn))
+    return Population(values, Moments(*core, *sh, None, None, *counts), population.scores.clone())
 
 
 def columns(population):
-    """Values, first moments, and roots of second moments, each (N, fields)."""
+    """Values, first moments, and roots of second moments, each (N, fields that have any)."""
     table, moments, _ = vars(decoded(population)).values()
     pairs = (
         (table.core, table.sh),
@@ -89,7 +90,9 @@ class Case:
         self.cameras = [camera, moved(camera_for(variant, 23, 33), (0.2, 0, 0.1, 0, 0.6, 0))]
         self.splats = make_splats(camera, variant.primitive, variant.sh_degree)
         table = Table.from_splats(self.splats.to(backend.device))
-        self.start = self.fused(Population.of(table.quantised() if variant.light else table), seed=1)
+        self.start = self.fused(
+            Population.of(table.quantised() if variant.light else table, variant.lean), seed=1
+        )
 
     def backpropagate(self, variant, table, views, seed=0):
         sizes = [(self.cameras[view].height, self.cameras[view].width) for view in views]
@@ -170,7 +173,8 @@ def test_light_precision_steps_as_float32_does_from_the_same_state(backend, form
     assert_near("light SH values", values[:, 14:], true_values[:, 14:], 7e-5)  # 2 / 32767 of values below 1
     ratios = (root + EPSILON) / (true_root + EPSILON)
     assert_small("light core second moments", (ratios[:, :14] - 1).abs(), 1.5e-3)
-    assert_small("light SH second moments", (ratios[:, 14:] - 1).abs(), 0.201)
+    if not form.lean:
+        assert_small("light SH second moments", (ratios[:, 14:] - 1).abs(), 0.201)
     for name, errors in attribute_errors(first / (root + EPSILON), true_first / (true_root + EPSILON)):
         assert_small(f"light first moments, {name}", errors, 2.1 / 127 if name == "higher SH" else 1e-3)
 

@@ -28,7 +28,7 @@ SETTINGS = Settings(
 
 
 def read_state(population):
-    """Values, first moments and second moments as (N, fields); step counts (N,); scores (N, 2)."""
+    """Values, first moments and second moments as (N, fields); step counts (N,); scores (N, 3)."""
     table, moments, count = population.table, population.moments, len(population)
     pairs = (
         (table.core, table.sh),
@@ -109,6 +109,10 @@ def assert_step_conforms(workspace, variant, population, cameras, seed):
         f"{variant.score_kind} scores", new_scores[sure, 0], (scores[:, 0] + gained)[sure], GRADIENT_TOLERANCE
     )
     assert torch.equal(new_scores[:, 1], scores[:, 1] + in_view.sum(0) * (variant.score_kind != "none"))
+    if variant.scored and len(cameras) == 1:
+        slopes = expected.gradient[:, 10] / (1 - values[:, 10].double().sigmoid())
+        saliencies = new_scores[:, 2].sqrt(), (scores[:, 2] + slopes**2).sqrt()
+        assert_rows_near("saliency", *(part[seen] for part in saliencies), GRADIENT_TOLERANCE, amplified)
     if variant.pose_gradient:
         assert_rows_near("pose gradient", twists.view(-1, 3), expected.twists.view(-1, 3), GRADIENT_TOLERANCE)
     else:

@@ -25,7 +25,7 @@ def train(backend, variant):
         splats_at(camera, points, rng, variant.primitive, variant.sh_degree, (0.003, 0.03), (0.01, 0.5))
     )
     photo = torch.randint(256, (3, 133, 171), generator=rng, dtype=torch.uint8)
-    scores = table.core.new_zeros(table.bundles, 2, 32)
+    scores = table.core.new_zeros(table.bundles, 3, 32)
     workspace, view, moments = (
         backend.workspace(),
         Views.upload([camera], backend.device),

@@ -21,6 +21,7 @@ EXTREMES = (PLAIN, PANORAMA, FISHEYE)
 # Between them, these use every SIMD function and every collective of a warp.
 CORE = (PLAIN, PANORAMA)
 LIGHT = replace(PLAIN, linear_light=True, precision="light", scale_agnostic=True, trust_region=True)
+LEAN = replace(PLAIN, lean=True, scale_agnostic=True)
 OPTIMIZER_AXES = (
     "primitive",
     "sh_degree",
@@ -29,6 +30,7 @@ OPTIMIZER_AXES = (
     "precision",
     "scale_agnostic",
     "trust_region",
+    "lean",
 )
 
 
@@ -42,9 +44,9 @@ def covering_optimizers(strength):
     """Those of `covering` with other optimisers, so that their float32 projections and blends are shared."""
     others = (
         replace(PANORAMA, precision="light", scale_agnostic=True),
-        replace(FISHEYE, precision="light"),
+        replace(FISHEYE, precision="light", lean=True, scale_agnostic=True, trust_region=True),
         replace(EQUISOLID, precision="light", trust_region=True),
-        RATIONAL,
+        replace(RATIONAL, lean=True),
     )
     return cover(Variant, OPTIMIZER_AXES, strength, given=(PLAIN, LIGHT, *others))
 

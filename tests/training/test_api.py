@@ -10,7 +10,7 @@ from splat.config.compose import train_options
 from splat.errors import UserError
 from splat.model.checkpoint_files import load_checkpoint
 from splat.ops.blend import EXACT
-from splat.ops.table import LOG_SCALE, Table
+from splat.ops.table import LOG_SCALE
 from splat.training.progress import Progress
 from splat.training.schedule import Schedule
 from splat.training.setup import set_up
@@ -56,7 +56,7 @@ def test_an_extra_loss_adds_the_gradient_of_the_reference(backend, scene, name, 
         population.table.core[:, LOG_SCALE] += torch.tensor([[0.3], [0], [-0.3]], device=backend.device)
         before = Progress(trainer, None).splats().to("cpu")
         trainer.step()
-        moments = Table(population.moments.core_first, population.moments.sh_first, len(population))
+        moments = replace(population.table, core=population.moments.core_first)
         return before, moments.to_splats().to("cpu"), trainer.context.dataset.frame.scale
 
     (splats, with_it, unit), (_, without, _) = first_step(1), first_step(0)

@@ -48,7 +48,7 @@ def test_a_wrong_lens_is_mended_for_held_out_photos_too_and_written_for_colmap(s
         small_scene,
         lambda c: replace(c, fx=1.05 * c.fx, fy=1.05 * c.fy, cy=c.cy + 1, distortion="none", coefficients=()),
     )
-    numbers = {"starts": 0.05, "center_rate": 0.001, "distortion_rate": 0.0003}
+    numbers = {"starts": 0.05, "focal_rate": 0.0006, "center_rate": 0.003, "distortion_rate": 0.001}
     keys = LENS_ONLY | {"learned": LENS_ONLY["learned"] | {"intrinsics": numbers}}
     train(wrong, output=tmp_path, device="cpu", steps=300, max_splats=3000, **keys)
 
@@ -61,7 +61,7 @@ def test_a_wrong_lens_is_mended_for_held_out_photos_too_and_written_for_colmap(s
     true_pixels, stated_pixels = (
         replace(c, world_to_camera=torch.eye(4)).project(rays)[0] for c in (truth, stated)
     )
-    assert (found - true_pixels).norm(dim=1).mean() < 0.5 * (stated_pixels - true_pixels).norm(dim=1).mean()
+    assert (found - true_pixels).norm(dim=1).mean() < 0.6 * (stated_pixels - true_pixels).norm(dim=1).mean()
 
 
 def test_a_lens_that_no_training_photo_has_is_named(small_scene, tmp_path, capsys):

@@ -115,8 +115,12 @@ def test_strays_ten_thousand_radii_away_change_nothing(small_scene):
     )
     points = torch.cat([scene.points[:-3], 2e4 * torch.eye(3, dtype=torch.float64)])
     strayed = replace(scene, views=(*scene.views[:-1], stray), points=points)
-    expected = trained(replace(scene, views=scene.views[:-1]), steps=130)[1]
-    assert trained(strayed, steps=140)[1] == pytest.approx(expected, abs=0.3)
+
+    def mean_psnr(scene, steps):
+        return sum(trained(scene, steps=steps, seed=seed)[1] for seed in range(3)) / 3
+
+    expected = mean_psnr(replace(scene, views=scene.views[:-1]), steps=130)
+    assert mean_psnr(strayed, steps=140) == pytest.approx(expected, abs=0.3)
 
 
 @pytest.mark.parametrize("points", ["none", "identical"])

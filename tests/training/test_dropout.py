@@ -18,7 +18,7 @@ def first_step(scene, **keys):
 def test_a_step_leaves_a_share_of_the_splats_alone(small_scene):
     (plain, seen), (guarded, kept) = (first_step(small_scene, dropout=share) for share in (0, 0.6))
     assert kept.sum() / seen.sum() == pytest.approx(0.7, abs=0.04)  # it starts at half of the share
-    assert plain.context.schedule.rates(0).sh == 0.001 > 2 * guarded.context.schedule.rates(0).sh
+    assert plain.context.schedule.rates(0).sh == 0.0014 > 2 * guarded.context.schedule.rates(0).sh
 
 
 def test_fewer_photos_get_more_dropout_and_many_get_none(small_scene):

@@ -12,9 +12,17 @@ CPU = torch.device("cpu")
 NEEDS = Estimate(state_per_splat=700, peak_per_splat=1000, fixed=10**7)
 
 
-@pytest.mark.parametrize(("precision", "expected"), [("full", 708 + 12), ("light", 292 + 11 + 12)])
-def test_bytes_per_splat_are_values_moments_scales_and_bookkeeping(precision, expected):
-    assert estimate(Variant(precision=precision), CPU, 0, 1, False).state_per_splat == expected
+@pytest.mark.parametrize(
+    ("precision", "lean", "expected"),
+    [
+        ("full", True, 236 + 112 + 20),
+        ("light", True, 146 + 56 + 8 + 20),
+        ("full", False, 236 + 472 + 16),
+        ("light", False, 146 + 146 + 11 + 16),
+    ],
+)
+def test_bytes_per_splat_are_values_moments_scales_and_bookkeeping(precision, lean, expected):
+    assert estimate(Variant(precision=precision, lean=lean), CPU, 0, 1, False).state_per_splat == expected
 
 
 def test_the_presets_count_shrinks_to_fit_and_says_so():

@@ -2,19 +2,20 @@ import pytest
 import torch
 
 from splat import Camera
+from splat.config.compose import train_options
 from splat.training.data import pyramid
 from splat.training.data.pyramid import Pyramid
 from tests.training.test_trainer import few_points, trained
 
-CPU = torch.device("cpu")
+CPU, COARSE = torch.device("cpu"), train_options({}).coarse
 LENS = Camera(803, 601, 700, 700, 390, 310, distortion="opencv", coefficients=(-0.1, 0.02, 0, 0))
 
 
-def test_the_size_follows_the_count_and_the_second_half_is_at_full_size():
-    levels = Pyramid([LENS], CPU, coarse_to_fine=True)
-    cases = [(1000, 0), (1000, 0.3), (50_000, 0), (200_000, 0), (1000, 0.5)]
-    assert [levels.factor(*case) for case in cases] == [4, 2, 2, 1, 1]
-    assert Pyramid([LENS], CPU, coarse_to_fine=False).factor(1000, 0) == 1
+def test_the_size_follows_the_count_and_the_last_steps_are_at_full_size():
+    levels = Pyramid([LENS], CPU, COARSE)
+    cases = [(1000, 0), (1000, 0.3), (60_000, 0), (200_000, 0.55), (210_000, 0), (1000, 0.6)]
+    assert [levels.factor(*case) for case in cases] == [4, 2, 2, 2, 1, 1]
+    assert Pyramid([LENS], CPU, None).factor(1000, 0) == 1
 
 
 def test_a_point_lands_in_the_square_that_its_pixel_is_averaged_into():
@@ -25,7 +26,7 @@ def test_a_point_lands_in_the_square_that_its_pixel_is_averaged_into():
         *(Camera.equirectangular(w, w // 2) for w in (1024, 1002)),
     ]
     point = torch.tensor([0.3, -0.2, 1.0])
-    shrunk = Pyramid(cameras, CPU, coarse_to_fine=True).views(range(5), 4).cameras
+    shrunk = Pyramid(cameras, CPU, COARSE).views(range(5), 4).cameras
     for camera, small, factor in zip(cameras, shrunk, (4, 2, 1, 4, 1), strict=True):
         assert (small.width, small.height) == (camera.width // factor, camera.height // factor)
         torch.testing.assert_close(small.project(point)[0] * factor, camera.project(point)[0])

@@ -83,7 +83,8 @@ def test_tensorboard_follows_the_run(run, small_folder):
     first_count = log.Scalars("splats/count")[0].value
     total, l1, ssim = (log.Scalars(f"loss/{name}")[-1] for name in ("total", "l1", "ssim"))
     assert (total.step, total.value) == (90, pytest.approx(0.8 * l1.value + 0.2 * ssim.value))
-    assert log.Scalars("rates/means")[-1].value == pytest.approx(2e-3 * 0.075 ** (89 / 90))
+    cooldown = 1 / 9  # the last of its 9 steps
+    assert log.Scalars("rates/means")[-1].value == pytest.approx(2e-3 * 0.11 ** (89 / 90) * cooldown)
     assert log.Scalars("training/psnr")[-1].value == pytest.approx(metrics["psnr"], abs=5)
     started = HParamsPluginData.FromString(log.PluginTagToContent("hparams")["_hparams_/session_start_info"])
     assert started.session_start_info.hparams["optimizer.lr.means"].number_value == 2e-3

@@ -4,9 +4,9 @@ from splat.config.compose import train_options
 from splat.ops.step import Rates
 from splat.training.schedule import Schedule
 
-OPTIMIZER = train_options({}).optimizer
-FIRST_RATES = Rates(2e-3, 0.045, 0.012, 0.08, 0.01, 0.001)
-LAST_RATES = Rates(1.5e-4, 0.011, 0.004, 0.08, 0.003, 0.001)
+OPTIMIZER = train_options({"optimizer.cooldown": 0}).optimizer
+FIRST_RATES = Rates(2e-3, 0.065, 0.012, 0.08, 0.01, 0.0014)
+LAST_RATES = Rates(2.2e-4, 0.02925, 0.00396, 0.08, 0.003, 0.0014)
 
 
 def test_schedules_scale_with_the_steps():
@@ -17,6 +17,13 @@ def test_schedules_scale_with_the_steps():
         pytest.approx(long.rates(11_100)),
         long.sh_degree(11_100),
     )
+
+
+def test_the_cooldown_ends_a_run_and_again_the_steps_that_are_added_to_it():
+    cooled = Schedule(train_options({}).optimizer, 100)
+    assert [cooled.rates(step).sh / 0.0014 for step in (0, 90, 95, 99)] == pytest.approx([1, 1, 0.5, 0.1])
+    longer = cooled.resumed(100, 200, 1)
+    assert [longer.rates(step).sh / 0.0014 for step in (100, 180, 190)] == pytest.approx([1, 1, 0.5])
 
 
 def test_more_steps_stretch_the_rest_without_a_jump():

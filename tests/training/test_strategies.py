@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -25,20 +26,29 @@ def random_splats(count):
     return Splats(means, 0.5 * scales - 3, rotations, torch.rand(count, generator=generator), sh)
 
 
-def densified(backend, name, splats, scores, max_splats, step=STEP):
-    """The new splats, each one's parent, and each one's Adam step count, which starts as 5."""
+def population_after(backend, name, splats, scores, max_splats, step=STEP, saliencies=None):
+    """Adam's step counts start as 5, and the counts of steps that drew a splat as 7."""
     table = Table.from_splats(splats.to(backend.device))
-    population = Population.of(table)
+    population = Population.of(table, lean=True)
     population.moments.steps.fill_(5)
-    population.scores.copy_(bundle(torch.stack([2 * scores, torch.full_like(scores, 2)], 1)))
+    population.moments.drawn.fill_(7)
+    saliencies = 0 * scores if saliencies is None else saliencies
+    population.scores.copy_(bundle(torch.stack([2 * scores, torch.full_like(scores, 2), saliencies], 1)))
     options = train_options({"densify": name, "max_splats": max_splats})
     schedule, counts = (
         Schedule(options.optimizer, 3000),
         torch.zeros(3, dtype=torch.int64, device=backend.device),
     )
-    context = Context(backend.workspace(), Ranks(backend.device), options, schedule, None, [], None, [])
+    dataset = SimpleNamespace(train=range(200))
+    context = Context(backend.workspace(), Ranks(backend.device), options, schedule, dataset, [], None, [])
     (strategy,) = (strategy for strategy in STRATEGIES if strategy.name == name)
     strategy(context, State(population, len(splats), None, step, counts)).after_interval()
+    return population
+
+
+def densified(*arguments, **keywords):
+    """The new splats, each one's parent, and each one's Adam step count."""
+    population = population_after(*arguments, **keywords)
     after = population.table.to_splats().to("cpu")
     return after, after.sh[:, 3, 0].long(), unbundle(population.moments.steps, len(after))[:, 0].cpu()
 
@@ -56,12 +66,31 @@ def test_error_splits_the_scored_along_their_longest_axis_and_drops_the_dead(bac
         axes = torch.tensor(
             Rotation.from_quat(splats.rotations[index], scalar_first=True).as_matrix()
         ).float()
-        offset = 0.6 * scales.max() * axes[:, scales.argmax()]
+        offset = 0.66 * scales.max() * axes[:, scales.argmax()]
         torch.testing.assert_close(children.means, splats.means[index] + torch.stack([-offset, offset]))
-        shrunk = scales * torch.where(scales == scales.max(), 0.55, 0.88)
+        shrunk = scales * torch.where(scales == scales.max(), 0.55, 0.85)
         torch.testing.assert_close(children.log_scales.exp(), shrunk.expand(2, 3))
-        opacity = 0.75 * splats.opacity_logits[index].sigmoid()
+        opacity = 0.8 * splats.opacity_logits[index].sigmoid()
         torch.testing.assert_close(children.opacity_logits.sigmoid(), opacity.expand(2))
+
+
+def test_error_replaces_the_least_salient_of_the_splats_that_were_drawn(backend):
+    splats, scores, saliencies = random_splats(300), torch.zeros(300), torch.arange(-99.0, 201).clamp(min=0)
+    scores[-7:] = 1
+    population = population_after(backend, "error", splats, scores, 300, saliencies=saliencies)
+    parents = population.table.to_splats().sh[:, 3, 0].long().cpu()
+    copies = parents.bincount()
+    assert copies.tolist() == [1] * 100 + [0] * 7 + [1] * 186 + [2] * 7  # 3.5% of the 200
+    # The interval is half a pass over the photos.
+    torch.testing.assert_close(population.saliencies().cpu(), (saliencies / 2 / copies)[parents])
+    assert not population.mean_scores().any()
+    assert (unbundle(population.moments.drawn, 300) == 7).all()
+
+
+def test_a_splat_that_was_once_drawn_stays_known(backend):
+    saliencies = torch.tensor([0, 1.5e-38, 1])
+    population = population_after(backend, "error", random_splats(3), torch.ones(3), 3, saliencies=saliencies)
+    assert sorted(population.saliencies().tolist()) == pytest.approx([0, 1e-30, 0.5], rel=1e-6, abs=0)
 
 
 def test_error_draws_parents_in_proportion_to_their_score(backend):

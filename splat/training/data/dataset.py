@@ -65,7 +65,7 @@ class Dataset:
         if not self.train:
             raise UserError("the scene has no photos to train on")
 
-        self.pyramid = Pyramid(self.cameras, ranks.device, options.coarse_to_fine)
+        self.pyramid = Pyramid(self.cameras, ranks.device, options.coarse if options.coarse_to_fine else None)
         mapped = set() if options.depths == "none" else set(self.train)  # never a held-out photo's map
         views = [
             view if i in mapped else replace(view, load_depth=None) for i, view in enumerate(scene.views)

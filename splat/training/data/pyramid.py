@@ -7,24 +7,24 @@ from dataclasses import replace
 import torch
 
 from splat.camera import Camera
+from splat.config.training import Coarse
 from splat.ops.cameras import Views
 
-ENDS = {4: 0.25, 2: 0.5}  # the progress at which each factor gives way at the latest
-PIXELS_PER_SPLAT = 1.3  # a level lasts while it has this many: until then, it shows more than they can draw
 MIN_SIDE = 96  # px
 
 
 class Pyramid:
-    def __init__(self, cameras: Sequence[Camera], device: torch.device, coarse_to_fine: bool) -> None:
+    def __init__(self, cameras: Sequence[Camera], device: torch.device, coarse: Coarse | None) -> None:
+        self._ends = {4: coarse.quarter_ends, 2: coarse.half_ends} if coarse else {}
+        self._pixels_per_splat = coarse.pixels_per_splat if coarse else 0
         self._pixels = statistics.median(camera.width * camera.height for camera in cameras)
-        factors = [1, *ENDS] if coarse_to_fine else [1]
-        self.levels = {f: Views.upload([shrunk(c, f) for c in cameras], device) for f in factors}
+        self.levels = {f: Views.upload([shrunk(c, f) for c in cameras], device) for f in (1, *self._ends)}
         self._single = {f: [views[i] for i in range(len(views))] for f, views in self.levels.items()}
 
     def factor(self, splats: int, progress: float) -> int:
-        for factor, end in ENDS.items():
-            shows_enough = self._pixels > PIXELS_PER_SPLAT * splats * factor**2
-            if factor in self.levels and progress < end and shows_enough:
+        for factor, end in self._ends.items():
+            shows_enough = self._pixels > self._pixels_per_splat * splats * factor**2
+            if progress < end and shows_enough:
                 return factor
         return 1
 

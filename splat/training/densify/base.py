@@ -47,6 +47,10 @@ class Densifier(Strategy):
         self.max_splats = context.ranks.share(context.options.max_splats)  # of this shard
         self.seed = context.ranks.seed(context.options.seed)
 
+    def survivors(self, alive: Tensor) -> Tensor:
+        """Those of the living that keep their place."""
+        return alive
+
     def sources(self, alive: Tensor, finite: Tensor) -> Tensor:
         """For each new splat, the old one that it copies."""
         raise NotImplementedError
@@ -74,6 +78,7 @@ class Densifier(Strategy):
         self.workspace.release()  # a copy needs room, and the sizes are about to change
         population, ranks = self.population, self.context.ranks
         (alive, finite), before = population.alive_and_finite(), len(population)
+        alive = self.survivors(alive)
         if before:
             families = population.resample(self.workspace, self.sources(alive, finite), self.capacity())
             self._divide_unfrozen(families)

@@ -1,4 +1,4 @@
-"""Splits the splats that carry the most structural error, along their longest axis."""
+"""Splits the splats with the most structural error along their longest axis, and drops the least useful."""
 
 import math
 from typing import Any
@@ -7,10 +7,13 @@ import torch
 from torch import Tensor
 
 from splat.config.training import TrainOptions
-from splat.model.population import Families
+from splat.model.population import SALIENCY, Families
 from splat.ops.sort import rank_scores
 from splat.ops.table import LOG_SCALE, OPACITY_LOGIT
 from splat.training.densify.base import BudgetedDensifier
+
+HALF_LIFE = 0.5  # of a splat's saliency, in passes over the photos
+FAINTEST = 1e-30  # of a splat that was ever drawn; it must not round to 0
 
 
 class ErrorDriven(BudgetedDensifier):
@@ -19,6 +22,20 @@ class ErrorDriven(BudgetedDensifier):
     @classmethod
     def axes(cls, options: TrainOptions) -> dict[str, Any]:
         return {"score_kind": "error", "accum": options.densify.accum or "sum"}
+
+    def survivors(self, alive: Tensor) -> Tensor:
+        """Drops the least salient. Of a splat that no step has drawn, nothing is known."""
+        if not self.numbers["recycle"]:
+            return alive
+        saliencies = self.population.saliencies()
+        known = saliencies > 0
+        ranking = rank_scores(torch.where(known, -saliencies.where(alive, 0), -math.inf))
+        places = torch.arange(1, len(ranking) + 1, device=ranking.device)
+        spared = places > self.numbers["recycle"] * known.sum()
+        passes = self.schedule.densify_interval * self.schedule.batch / len(self.context.dataset.train)
+        sums = self.population.scores[:, SALIENCY]
+        sums.copy_(torch.maximum(sums * 0.5 ** (passes / HALF_LIFE), FAINTEST * sums.sign()))
+        return alive & torch.empty_like(alive).scatter_(0, ranking, spared)
 
     def sources(self, alive: Tensor, finite: Tensor) -> Tensor:
         # Ranking by score / Exp(1) draws without replacement in proportion to the score.

@@ -55,7 +55,7 @@ class Initialiser:
         logits = points.new_full((count, 1), math.log(OPACITY / (1 - OPACITY)))
         shapes = [scales.log()[:, None].expand(-1, 3), points.new_zeros(count, 4)]
         table.core = bundle(torch.cat([points, *shapes, logits, (colors - 0.5) / SH_C0], 1))
-        return self._multiplied(Population.of(table), scales, self.ranks.share(total) if count else 0)
+        return self._multiplied(self._untrained(table), scales, self.ranks.share(total) if count else 0)
 
     def population_from(self, splats: Splats, offset: Vector | None, frame: Similarity) -> Population:
         """Starts from a splat file, whose coordinates are the input's less `offset`."""
@@ -80,12 +80,15 @@ class Initialiser:
             opacity_logits=splats.opacity_logits.clamp(-MAX_LOGIT, MAX_LOGIT),
             sh=F.pad(splats.sh, (0, 0, 0, missing)),
         )
-        return Population.of(self._table(splats).to(device))
+        return self._untrained(self._table(splats).to(device))
 
     def extended(self, population: Population, splats: Splats) -> Population:
         """With this rank's share of more splats, which are in the training frame and on the CPU."""
         tables = population.table.to(splats.means.device), self._table(splats[self._own(splats.means)])
-        return Population.of(joined(tables).to(self.workspace.backend.device))
+        return self._untrained(joined(tables).to(self.workspace.backend.device))
+
+    def _untrained(self, table: Table) -> Population:
+        return Population.of(table, self.options.optimizer.lean)
 
     def _table(self, splats: Splats) -> Table:
         table = Table.from_splats(splats)
