@@ -76,11 +76,17 @@ class _Race:
 
     def open(self, heat: Heat, search: bool) -> None:
         """A short run of each side, which builds its kernels and shows that it can score this scene."""
-        for name, side in self.sides.items():
+        if search:
+            rival, ours = (self.train(heat, side, first_steps(heat.steps)) for side in self.sides)
+        else:
+            keys = heat.keys | {"steps": str(WARM_UP_STEPS)}
+            rival, ours = (side.train(keys) for side in self.sides.values())
+        if rival.split != ours.split:
+            message = f"the scores of {heat.keys['data']} do not compare: the rival has {rival.split}, "
+            message += f"and we have {ours.split}; test_every=8 splits the photos alike"
             if search:
-                self.train(heat, name, first_steps(heat.steps))
-            else:
-                side.train(heat.keys | {"steps": str(WARM_UP_STEPS)})
+                raise UserError(message)
+            print(f"warning: {message}", file=sys.stderr)
 
     def search(self, heat: Heat) -> None:
         heat.goal = goal = self.train(heat, RIVAL, heat.steps).psnr - MARGIN

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -23,6 +24,7 @@ class Run:
     psnr: float
     ssim: float
     seconds: float
+    split: str  # of the photos, in the words of the run's report
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ class Side:
             metrics = json.loads(file.read_text())
         if metrics["psnr"] is None:
             raise UserError(f"{command} held out no photo, so it has no score; give test_every=8")
-        return Run(metrics["steps"], metrics["psnr"], metrics["ssim"], metrics["train_seconds"])
+        split = "".join(re.findall(r"[\d,]+ to train on, [\d,]+ held out", result.stdout))
+        return Run(metrics["steps"], metrics["psnr"], metrics["ssim"], metrics["train_seconds"], split)
 
     def _python(self, *words: str) -> subprocess.CompletedProcess[str]:
         """-P keeps the current folder, which may be a checkout, from coming before the source."""

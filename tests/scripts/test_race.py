@@ -26,6 +26,7 @@ built = os.path.join(os.environ["SPLAT_CACHE"], "{name}")
 steps, build_seconds = int(float(keys["steps"])), 0 if os.path.exists(built) else 100
 open(built, "w").close()
 print("{name}", steps, keys.get("background"), file=open(keys["data"] + "/log", "a"))
+print("Photos  7 to train on,", keys.get("{name}_held_out", 1), "held out, 0 skipped")
 psnr = min(20 + math.log2(steps / {steps_to_20_db}), float(keys.get("{name}_limit", 20)))
 psnr = None if keys.get("test_every") == "0" else psnr
 metrics = dict(steps=steps, psnr=psnr, ssim=0.5, train_seconds=steps / 100 + build_seconds)
@@ -148,6 +149,16 @@ def test_side_by_side_is_one_run_each_after_a_warm_up(race, tmp_path):
     (row,) = race({"steps": "400"}, search=False)
     assert list(row.values()) == ["a$b$", 400, 19, 0.5, 4, 400, 20, 0.5, 4, 1]
     assert [line[:2] for line in log(tmp_path) if line[1] != "20"] == [["old", "400"], ["new", "400"]]
+
+
+def test_scores_on_different_photos_stop_a_race_and_are_flagged_side_by_side(race, capsys):
+    keys, message = (
+        {"steps": "4", "old_held_out": "1,200"},
+        "1,200 held out, and we have 7 to train on, 1 held",
+    )
+    with pytest.raises(UserError, match=message):
+        race(keys)
+    assert race(keys, search=False) and message in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
