@@ -9,8 +9,9 @@ from splat.errors import UserError
 from splat.ops.spatial.volume import SparseVolume
 from splat.ops.table import CORE_FIELDS, MEAN, OPACITY_LOGIT, Table, bundle, unbundle
 from splat.training.densify import free_space
-from splat.training.densify.free_space import FreeSpace, carve, evict
+from splat.training.densify.free_space import FreeSpace, camera_path, carve, evict
 from splat.training.setup import set_up
+from splat.transform import Similarity
 
 
 def run_for(scene, **keys):
@@ -31,7 +32,7 @@ def wall(count=3000):
 
 def test_the_field_is_high_along_rays_and_zero_at_surfaces_and_behind_them(backend):
     origins, ends = (part.to(backend.device) for part in wall())
-    field = carve(origins, ends, ends)
+    field = carve(origins, ends, ends, ends[:0])
     inner = ends[ends[:, :2].abs().amax(1) < 0.15]
     for share in (0.3, 0.5, 0.7):
         assert field.sample(share * inner).min() > 250
@@ -48,10 +49,29 @@ def test_the_field_is_high_along_rays_and_zero_at_surfaces_and_behind_them(backe
 def test_outliers_and_far_points_carve_nothing_through_a_wall():
     origins, ends = wall()
     ends[:10] *= torch.tensor([0, 1.5, 2, 3, 10, 1e3, 1e6, 1e12, 1e30, torch.inf])[:, None]
-    field = carve(origins, ends, ends)
-    assert field.voxel_size == pytest.approx(carve(*wall(), ends).voxel_size, rel=0.01)
+    field = carve(origins, ends, ends, ends[:0])
+    assert field.voxel_size == pytest.approx(carve(*wall(), ends, ends[:0]).voxel_size, rel=0.01)
     assert field.sample(wall()[1]).max() == 0
     assert field.sample(1.3 * wall()[1]).max() < 8
+
+
+def test_the_path_is_a_weak_and_narrow_part_of_the_field():
+    origins, ends = wall()
+    path = torch.linspace(0.2, 0.8, 64)[:, None] * torch.tensor([1.0, 0.3, 0])
+    field = carve(origins, ends, ends, path)
+    assert 50 < field.sample(path[8:-8]).min() <= field.sample(path).max() <= 128
+    assert field.sample(path - torch.tensor([0, 0, 3.1 * field.voxel_size])).max() == 0
+
+
+def test_the_path_joins_only_cameras_that_observed_the_same_points(small_scene):
+    first, second, other_room = small_scene.views[:3]
+    tracks = {first: torch.arange(100), second: torch.arange(50, 150), other_room: torch.arange(145, 245)}
+    path = camera_path(Similarity(), tracks, torch.device("cpu")).double()
+    to_first, to_second = ((path - view.camera.center).norm(dim=1) for view in (first, second))
+    length = (first.camera.center - second.camera.center).norm()
+    torch.testing.assert_close(to_first + to_second, length.expand(len(path)), rtol=1e-5, atol=0)
+    assert to_first.sort().values.diff().max() < length / 50 > max(to_first.min(), to_second.min())
+    assert len(camera_path(Similarity(), {first: tracks[first]}, torch.device("cpu"))) == 0
 
 
 def test_the_demos_true_surfaces_lie_outside_the_field(small_scene):
@@ -78,7 +98,7 @@ def test_held_out_views_carve_nothing(small_scene):
 def test_views_share_a_bounded_number_of_rays(small_scene, monkeypatch):
     monkeypatch.setattr(free_space, "MAX_RAYS", 1600)
     monkeypatch.setattr(free_space, "carve", lambda *parts: parts)
-    origins, _, surface = prior_of(run_for(small_scene, test_every=0)).field
+    origins, _, surface, _ = prior_of(run_for(small_scene, test_every=0)).field
     shares = origins.unique(dim=0, return_counts=True)[1]
     assert len(shares) == 16 and shares.min() >= 50 and shares.max() <= 100
     assert len(surface) == len(small_scene.points)
