@@ -73,7 +73,7 @@ def set_up(
     if (calibration := calibrate(dataset, options.depth_mode, notes)) is None:
         options = replace(options, depths="none")
     if options.background == "auto":
-        options = replace(options, background=choose_background(dataset, notes))
+        options = replace(options, background=choose_background(dataset, options.linear_light, notes))
     if options.dropout is None:
         options = replace(options, dropout=dropout_for(len(dataset.train)))
     members = Members.wanted(options, extra_loss is not None)

@@ -55,3 +55,9 @@ def test_only_a_black_backdrop_is_left_empty(small_scene, change, expected):
     setup = set_up(train_options(KEYS), with_photos(small_scene, change))
     assert setup.trainer.context.options.background == expected
     assert ("black backdrop" in setup.summary) == (expected == "black")
+
+
+@pytest.mark.parametrize(("given", "expected"), [("auto", "black"), ("random", "random")])
+def test_linear_light_trains_over_black_unless_told_otherwise(small_scene, given, expected):
+    setup = set_up(train_options(KEYS | {"linear_light": True, "background": given}), small_scene)
+    assert setup.trainer.context.options.background == expected

@@ -12,8 +12,10 @@ BACKDROP_SHARE = 0.75  # of the border; bars on two sides, or dark corners, stay
 _SAMPLES, _BORDER = 64, 6  # along each side of a photo, and how many of them are its border
 
 
-def choose_background(dataset: Dataset, notes: list[str]) -> str:
+def choose_background(dataset: Dataset, linear_light: bool, notes: list[str]) -> str:
     """Random colours make surfaces solid, but would also turn a black backdrop into a wall of splats."""
+    if linear_light:
+        return "black"  # a hundredth of a random colour would outshine a dark surface
     photos = dataset.train[:: ceil_div(len(dataset.train), PHOTOS)]
     shares = torch.tensor([_dark_border(dataset.photos[photo].photo) for photo in photos], device="cpu")
     if shares.median() < BACKDROP_SHARE:
