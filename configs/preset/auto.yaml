@@ -7,7 +7,7 @@ budget:
   views_per_photo: 50  # gives budget.views, within the bounds of budget.cpu or budget.cuda
   pixels_per_splat: 200  # of all photos; gives budget.max_splats, likewise
   cpu:
-    min_views: 2_000  # the fewest that a capture gets
+    min_views: 1_500  # the fewest that a capture gets
     max_views: 5_000  # the most
     min_splats: 50_000  # the fewest that a capture gets
     max_splats: 200_000  # the most
