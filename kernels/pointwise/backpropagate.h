@@ -145,11 +145,12 @@ INLINE void add_score(const Backward& p, const Lanes& lanes, Mask seen, const Ca
     const Vec2 normalised = {.5f * camera.width * by_pixel.x, .5f * camera.height * by_pixel.y};
     score = sqrt(dot(normalised, normalised));
   }
+  constexpr int kUsed = kScoreKind == ScoreKindAxis::kError ? kScoreFields : kSaliency;
   Real sums[kScoreFields] = {score, 1.f, row.field[kZerothMoment] * row.field[kZerothMoment]};
   UNROLL
-  for (int i = 0; i < kScoreFields; ++i) sums[i] += lanes.load(p.scores, kScoreFields, i);
+  for (int i = 0; i < kUsed; ++i) sums[i] += lanes.load(p.scores, kScoreFields, i);
   UNROLL
-  for (int i = 0; i < kScoreFields; ++i) lanes.store(p.scores, kScoreFields, i, sums[i], seen);
+  for (int i = 0; i < kUsed; ++i) lanes.store(p.scores, kScoreFields, i, sums[i], seen);
 }
 
 // Under a scale-agnostic rule, the means' fields hold what that rule feeds the first moment.

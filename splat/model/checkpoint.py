@@ -1,7 +1,7 @@
 """What a checkpoint holds, key by key. It resumes a run, and renders without the scene.
 
 The keys are the format, which docs/checkpoints.md describes. To change one, raise `FORMAT_VERSION` and extend
-`upgraded`.
+`upgraded`, or `_upgraded_shard`.
 """
 
 from dataclasses import dataclass
@@ -98,10 +98,8 @@ def shard_content(population: Population) -> Content:
 
 
 def shard_from(content: Content) -> Population:
-    scores = content["scores"]
-    if missing := SCORE_FIELDS - scores.shape[1]:  # stored without a saliency
-        scores = F.pad(scores, (0, 0, 0, missing))
-    return Population(Table(**content["table"]), Moments(**content["moments"]), scores)
+    content = _upgraded_shard(content)
+    return Population(Table(**content["table"]), Moments(**content["moments"]), content["scores"])
 
 
 def upgraded(content: Content) -> Content:
@@ -113,6 +111,13 @@ def upgraded(content: Content) -> Content:
         content["learned"] = {name: state for name, state in learned.items() if state}
         content |= {"densify_counts": content["turnover"], "thumbnails": None, "masked_photos": 0}
         content |= {"extra_loss": False, "plane_depth": False}
+    return content
+
+
+def _upgraded_shard(content: Content) -> Content:
+    """A shard's file states no version. Those of version 1 lack the saliency."""
+    if missing := SCORE_FIELDS - content["scores"].shape[1]:
+        return content | {"scores": F.pad(content["scores"], (0, 0, 0, missing))}
     return content
 
 

@@ -74,7 +74,8 @@ class Population:
             for name in vars(owner):  # one tensor at a time, so that at most one exists twice
                 if isinstance(getattr(owner, name), Tensor):
                     room = _room(getattr(owner, name))
-                    chosen = unchanged if owner is self.moments and name != "drawn" else sources
+                    restarts = owner is self.moments and name not in Moments.INHERITED
+                    chosen = unchanged if restarts else sources
                     setattr(owner, name, gather_splats(workspace, getattr(owner, name), chosen, capacity))
                     if _room(getattr(owner, name)) > room:
                         workspace.backend.trim_cache()

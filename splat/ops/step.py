@@ -1,7 +1,7 @@
 """The optimiser's step: fused with the projection's backward pass, or from a table of gradients."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor
 
@@ -24,7 +24,9 @@ class Moments:
     core_first_scales: Tensor | None
     sh_first_scales: Tensor | None
     steps: Tensor  # (bundles, 1, 32): how many steps have seen the splat
-    drawn: Tensor | None = None  # lean: the same, but a splat's copies inherit it
+    drawn: Tensor | None = None  # lean: how many have seen it or its ancestors
+
+    INHERITED: ClassVar = ("drawn",)  # by the children of a splat, for whom the rest restarts
 
     @classmethod
     def zeros(cls, table: Table, lean: bool = False) -> "Moments":

@@ -109,7 +109,9 @@ def assert_step_conforms(workspace, variant, population, cameras, seed):
         f"{variant.score_kind} scores", new_scores[sure, 0], (scores[:, 0] + gained)[sure], GRADIENT_TOLERANCE
     )
     assert torch.equal(new_scores[:, 1], scores[:, 1] + in_view.sum(0) * (variant.score_kind != "none"))
-    if variant.scored and len(cameras) == 1:
+    if variant.score_kind != "error":
+        assert torch.equal(new_scores[:, 2], scores[:, 2])
+    elif len(cameras) == 1:
         slopes = expected.gradient[:, 10] / (1 - values[:, 10].double().sigmoid())
         saliencies = new_scores[:, 2].sqrt(), (scores[:, 2] + slopes**2).sqrt()
         assert_rows_near("saliency", *(part[seen] for part in saliencies), GRADIENT_TOLERANCE, amplified)

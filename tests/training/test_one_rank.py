@@ -31,7 +31,6 @@ def as_under_torchrun(monkeypatch):
 
 def test_it_trains_as_a_lone_process_does(backend, small_scene, as_under_torchrun, monkeypatch, tmp_path):
     keys = {"device": backend.device.type, "steps": 6, "max_splats": 600}
-    keys["optimizer.lr.rotations"] = 0  # those of round splats follow the order of CUDA's atomic sums
     alone = train(small_scene, output=tmp_path / "alone", **keys).metrics
     assert not dist.is_initialized()
 

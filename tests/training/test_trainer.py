@@ -46,8 +46,6 @@ def test_a_short_run_tracks_the_cpus(backend, small_scene, keys, monkeypatch):
     # The back ends' blocks of pixels differ, and with them what the shortcuts skip.
     monkeypatch.setattr(Schedule, "shortcuts", lambda *_: EXACT)
     keys = {**keys, "dropout": 0}  # it goes by a splat's place in the table, which one other parent shifts
-    # A round splat's rotation has only rounding for a gradient, and the means step along its axes.
-    keys["optimizer.lr.rotations"] = 0
     losses, psnr, trainer = trained(few_points(small_scene), device=str(backend.device), **keys)
     monkeypatch.setitem(BACKENDS, torch.device("cpu"), named_backend("cpu"))
     expected_losses, expected_psnr, _ = trained(few_points(small_scene), **keys)

@@ -23,6 +23,11 @@ class ErrorDriven(BudgetedDensifier):
     def axes(cls, options: TrainOptions) -> dict[str, Any]:
         return {"score_kind": "error", "accum": options.densify.accum or "sum"}
 
+    def after_interval(self) -> None:
+        super().after_interval()
+        if self.is_active(self.state.steps_done):
+            self._fade_saliencies()
+
     def survivors(self, alive: Tensor) -> Tensor:
         """Drops the least salient. Of a splat that no step has drawn, nothing is known."""
         if not self.numbers["recycle"]:
@@ -32,9 +37,6 @@ class ErrorDriven(BudgetedDensifier):
         ranking = rank_scores(torch.where(known, -saliencies.where(alive, 0), -math.inf))
         places = torch.arange(1, len(ranking) + 1, device=ranking.device)
         spared = places > self.numbers["recycle"] * known.sum()
-        passes = self.schedule.densify_interval * self.schedule.batch / len(self.context.dataset.train)
-        sums = self.population.scores[:, SALIENCY]
-        sums.copy_(torch.maximum(sums * 0.5 ** (passes / HALF_LIFE), FAINTEST * sums.sign()))
         return alive & torch.empty_like(alive).scatter_(0, ranking, spared)
 
     def sources(self, alive: Tensor, finite: Tensor) -> Tensor:
@@ -57,3 +59,8 @@ class ErrorDriven(BudgetedDensifier):
         long_scale, other_scale = numbers["long_scale"], numbers["other_scale"]
         log_scales += divided * (math.log(other_scale) + longest * math.log(long_scale / other_scale))
         logits.copy_(torch.where(divided, (numbers["opacity"] * logits.sigmoid()).logit(eps=0.01), logits))
+
+    def _fade_saliencies(self) -> None:
+        passes = self.schedule.densify_interval * self.schedule.batch / len(self.context.dataset.train)
+        sums = self.population.scores[:, SALIENCY]
+        sums.copy_(torch.maximum(sums * 0.5 ** (passes / HALF_LIFE), FAINTEST * sums.sign()))

@@ -26,7 +26,7 @@ MAX_RAYS = 60_000  # shared evenly among the views
 REACH, MAX_REACH = 2.0, 20.0  # of the field beyond the cameras: in median ray lengths, and in camera radii
 CARVED = 0.9  # of a ray; a point's depth is less sure than its direction
 FEW_RAYS, MANY_RAYS = 0.25, 1.0  # per voxel face; the field rises from 0 to 255 between them
-NEIGHBOURS = 3  # of a camera; the path leads to those that also observed this share of its points:
+NEIGHBOURS = 3  # of a camera; the path leads to those that have this share of their points in common:
 SHARED = 0.1
 PATH_SAMPLES = 64  # from one camera to the next
 ON_PATH = 0.5  # of the full field; the path is a guess, and may cut a corner
@@ -103,15 +103,17 @@ def camera_path(frame: Similarity, tracks: Mapping[View, Tensor], device: torch.
     """Points on the lines between neighbouring cameras, where new views are likeliest to be taken."""
     centers = frame.inverse.points(torch.stack([view.camera.center for view in tracks]))
     centers, rows = centers.to(device, torch.float32), list(tracks.values())
-    pairs = [
-        (view, other)
-        for view, nearest in enumerate(knn(centers, centers, 1 + NEIGHBOURS).indices.tolist())
-        for other in nearest
-        if other not in (view, -1) and torch.isin(rows[view], rows[other]).sum() > SHARED * len(rows[view])
-    ]
+    nearest = knn(centers, centers, 1 + NEIGHBOURS).indices.tolist()
+    near = {(min(a, b), max(a, b)) for a, others in enumerate(nearest) for b in others if b not in (a, -1)}
+    pairs = [(a, b) for a, b in sorted(near) if _overlap(rows[a], rows[b]) > SHARED]
     starts, ends = centers[torch.tensor(pairs, dtype=torch.int64, device=device).view(-1, 2).T]
     shares = torch.linspace(0, 1, PATH_SAMPLES, device=device)[:, None, None]
     return torch.lerp(starts, ends, shares).view(-1, 3)
+
+
+def _overlap(rows: Tensor, other_rows: Tensor) -> float:
+    """The share of the shorter list that both have."""
+    return int(torch.isin(rows, other_rows).sum()) / min(len(rows), len(other_rows))
 
 
 def _tracks(scene: Scene, photos: Sequence[int]) -> dict[View, Tensor]:

@@ -22,6 +22,8 @@ from splat.transform import Similarity, Vector
 OPACITY = 0.5
 MAX_LOGIT = 8.0  # formats that round opacity to 0 or 1 leave it no gradient
 SCALE = 1.1  # of the spacing: splats that overlap cover the photos at once, and all get gradients
+# Added to the log scales. A sphere's rotation has rounding for a gradient, and Adam would follow that.
+UNEVEN = -0.05, 0.0, 0.05
 MIN_SCALE, MAX_SCALE = 1e-5, 0.5  # camera radii
 WITHIN_REACH = 0.8  # points that lie further out are brought in to this share of it
 
@@ -53,7 +55,7 @@ class Initialiser:
         points, colors, scales, count = points[own], colors[own], self._scales(points)[own], len(own)
         table = Table.zeros(count, options.sh_degree, options.precision, device)
         logits = points.new_full((count, 1), math.log(OPACITY / (1 - OPACITY)))
-        shapes = [scales.log()[:, None].expand(-1, 3), points.new_zeros(count, 4)]
+        shapes = [scales.log()[:, None] + points.new_tensor(UNEVEN), points.new_zeros(count, 4)]
         table.core = bundle(torch.cat([points, *shapes, logits, (colors - 0.5) / SH_C0], 1))
         return self._multiplied(self._untrained(table), scales, self.ranks.share(total) if count else 0)
 
