@@ -5,13 +5,14 @@
     python scripts/benchmark.py scenes/fox downscale=2 steps=1500 max_splats=33000 --opensplat ./opensplat
     python scripts/benchmark.py scenes/fox steps=1500 precision=full,light --floors
     python scripts/benchmark.py scenes/fox steps=1500 --busy
+    python scripts/benchmark.py scenes/fox steps=500 --openmp 20
     python scripts/benchmark.py --mipnerf360 360_v2 preset=best
     python scripts/benchmark.py scenes/fox scenes/bonsai steps=3000 --race 4ab7fad --plot race.svg
     python scripts/benchmark.py scenes/lego steps=7000 --beside HEAD~1
 
 Any `splat train` key may follow the folders, and values with commas give one row each. Without a folder it
-trains the demo scene. Every row is a real run in a process of its own. "Host" is the part of a step in which
-no kernel runs: the Python and torch that do not overlap one.
+trains the demo scene. Every row is a real run in a process of its own, except with --openmp. "Host" is the
+part of a step in which no kernel runs: the Python and torch that do not overlap one.
 
 --race takes a git revision of this project. Its held-out PSNR with the given keys, less 0.05 dB, is the goal,
 and each side gets its shortest run that reaches it: race_search.py has the rule. "Ratio" is our training time
@@ -32,12 +33,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import yaml
-from busy import busy_cores
 from floors import stages_beside_floors
 from peers import Row, race_gsplat, race_opensplat
 from race import Heat, race_revision
 from stage_clock import StageClock
+from threads import busy_cores, team_beside_openmp
+from typed_keys import typed_keys
 
 from splat import train
 from splat.backend import choose_device
@@ -53,6 +54,8 @@ FORMATS = {
     "Seconds": ".1f",
     "Speed-up": ".1f",
     "Over floor": ".1f",
+    "Team over OpenMP": ".3f",
+    "Standard error": ".3f",
 }  # other floats get two decimals
 FORMATS |= {"Rival SSIM": ".3f", "Our SSIM": ".3f", "Rival seconds": ".1f", "Our seconds": ".1f"}
 FORMATS |= dict.fromkeys(("Splats", "Peak MiB", "Reserved MiB", "Copy GB/s", "Peak GFMA/s"), ",.0f")
@@ -112,6 +115,8 @@ def rows_of(arguments: argparse.Namespace, folder: str | None, keys: dict[str, A
         return mipnerf360(arguments.mipnerf360, keys)
     if arguments.busy:
         return idle_and_busy({**keys, "data": folder})
+    if arguments.openmp:
+        return [team_beside_openmp({**keys, "data": folder}, arguments.openmp)]
     if arguments.opensplat:
         return race_opensplat(arguments.opensplat, folder or str(demo_folder()), keys)
     if arguments.gsplat:
@@ -133,7 +138,7 @@ def cases(words: list[str]) -> Iterator[tuple[dict[str, str], str | None, dict[s
 def table_rows(arguments: argparse.Namespace) -> Iterator[Row]:
     rows = []
     for labels, folder, texts in cases(arguments.words):
-        keys = {key: yaml.safe_load(text) for key, text in texts.items()}
+        keys = typed_keys(f"{key}={text}" for key, text in texts.items())
         for measured in rows_of(arguments, folder, keys):
             rows.append(labels | measured)
             yield rows[-1]
@@ -170,6 +175,7 @@ def main() -> None:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--floors", action="store_true", help="time further steps, beside their floors")
     mode.add_argument("--busy", action="store_true", help="run again, with half of the cores busy")
+    mode.add_argument("--openmp", metavar="PAIRS", type=int, help="take turns with OpenMP's threads")
     mode.add_argument("--race", metavar="REVISION", help="race it to its own PSNR")
     mode.add_argument(
         "--beside", metavar="REVISION", help="one run of it and one of ours, with the same keys"

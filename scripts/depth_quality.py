@@ -13,7 +13,7 @@ from functools import partial
 
 import torch
 import torch.nn.functional as F
-import yaml
+from typed_keys import typed_keys
 
 import splat
 from splat.demo import demo_folder, trace
@@ -77,7 +77,7 @@ def main() -> None:
     parser.add_argument("--maps", choices=("metric", "relative", "inverse"), default="metric")
     arguments = parser.parse_intermixed_args()
     folder = next((word for word in arguments.words if "=" not in word), None)
-    keys = {k: yaml.safe_load(v) for k, v in (word.split("=", 1) for word in arguments.words if "=" in word)}
+    keys = typed_keys(word for word in arguments.words if "=" in word)
 
     scene = splat.load_scene(folder or demo_folder(), downscale=keys.pop("downscale", DOWNSCALE))
     views = [view if folder else replace(view, load_depth=partial(true_depth, view)) for view in scene.views]

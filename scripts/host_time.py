@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from functools import partial
 
 import torch
-import yaml
+from typed_keys import typed_keys
 
 from splat import Camera
 from splat.backend import BACKENDS, Backend
@@ -42,7 +42,7 @@ class StubBackend(Backend):
 
 
 def main() -> None:
-    keys = {key: yaml.safe_load(value) for key, _, value in (word.partition("=") for word in sys.argv[1:])}
+    keys = typed_keys(sys.argv[1:])
     torch.set_num_threads(1)
     photo = partial(Photo, torch.zeros(3, 480, 640, dtype=torch.uint8), None)
     cameras = demo_cameras(16, Camera(640, 480, 500, 500, 320, 240))

@@ -10,7 +10,7 @@ is 1 if the reserved peak is over 1.5 times the allocated one.
 import argparse
 import sys
 
-import yaml
+from typed_keys import typed_keys
 
 from tests.fake_cuda.growth import grow
 
@@ -22,7 +22,7 @@ def main() -> int:
     parser.add_argument("--control", action="store_true")
     parser.add_argument("keys", nargs="*", metavar="KEY=VALUE")
     arguments = parser.parse_args()
-    given = {key: yaml.safe_load(value) for key, _, value in (word.partition("=") for word in arguments.keys)}
+    given = typed_keys(arguments.keys)
     keys = {"max_splats": 1_000_000, "steps": 3000, **given}
     metrics, memory = grow(WIDTH, PHOTOS, control=arguments.control, **keys)
 

@@ -50,6 +50,15 @@ def test_a_busy_machine_trains_the_same_splats_and_its_kernels_are_timed(tmp_pat
 
 
 @pytest.mark.slow
+def test_the_team_is_timed_beside_openmp_with_a_count_in_exponent_form(tmp_path):
+    write_demo(tmp_path, {name: camera.resized(40, 30) for name, camera in demo_cameras(count=4).items()})
+    words = tmp_path, "steps=1e1", "max_splats=9e2", "--openmp", 2, "--json", tmp_path / "rows.json"
+    assert len(table(run_python(SCRIPTS / "benchmark.py", *words, OMP_NUM_THREADS=2))) == 1
+    (row,) = json.loads((tmp_path / "rows.json").read_text())
+    assert min(row["Team seconds"], row["OpenMP seconds"], row["Team over OpenMP"]) > 0
+
+
+@pytest.mark.slow
 def test_each_stage_of_a_step_is_timed_beside_its_floor(tmp_path):
     write_demo(tmp_path, {name: camera.resized(40, 30) for name, camera in demo_cameras(count=4).items()})
     words = "device=cpu", "steps=10", "max_splats=900", "--floors", "--json", tmp_path / "rows.json"
