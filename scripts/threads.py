@@ -37,6 +37,7 @@ def team_beside_openmp(keys: dict[str, Any], pairs: int) -> Row:
     if pairs < 2:
         raise UserError("--openmp needs at least 2 pairs")
     prefer_huge_pages()
+    keys = keys | {"device": "cpu"}
     _seconds(keys, on_team=True)  # builds the kernels
     orders = [(True, False) if pair % 2 else (False, True) for pair in range(pairs)]
     times = [{on_team: _seconds(keys, on_team) for on_team in order} for order in orders]
@@ -53,4 +54,4 @@ def _seconds(keys: dict[str, Any], on_team: bool) -> float:
     """Outside a stream, kernels run on OpenMP's threads."""
     threads = nullcontext() if on_team else patch.object(CpuBackend, "stream", lambda _: nullcontext())
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr), threads:
-        return float(train(output=folder, **keys | {"device": "cpu"}).metrics["train_seconds"])
+        return float(train(output=folder, **keys).metrics["train_seconds"])

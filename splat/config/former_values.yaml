@@ -84,9 +84,16 @@ preset:
 densify:
   error:
     densify:
-      {ends: 0.8, growth_ends: 0.6, recycle: 0, spread: 0.6, long_scale: 0.55, other_scale: 0.88, opacity: 0.75}
+      ends: 0.8
+      growth_ends: 0.6
+      growth_passes: 1000000000
+      recycle: 0
+      spread: 0.6
+      long_scale: 0.55
+      other_scale: 0.88
+      opacity: 0.75
   mcmc:
-    densify: {ends: 0.83, growth_ends: 0.6, noise: 100000}
+    densify: {ends: 0.83, growth_ends: 0.6, growth_passes: 1000000000, noise: 100000}
   classic:
     densify:
       {ends: 0.5, gradient_threshold: 0.0002, small: 0.01, split_shrink: 1.6, reset_every: 0.1, reset_opacity: 0.01}

@@ -31,7 +31,7 @@ def test_version_1_gets_the_numbers_that_its_release_had_in_code():
     options = read_config(VERSION_1)
     assert (options.output, options.background, options.loss["opacity"]) == ("12e4567", "1e5000", 1e-5)
     assert (options.budget.views, options.budget.max_splats) == (1500, 50_000)
-    assert options.densify.numbers == {"ends": 0.83, "growth_ends": 0.6, "noise": 1e5}
+    assert options.densify.numbers == {"ends": 0.83, "growth_ends": 0.6, "growth_passes": 1e9, "noise": 1e5}
     rates, decay = options.optimizer.lr, options.optimizer.decay
     assert (rates.means, rates.scales, decay.scales, decay.rotations) == (0.002, 0.045, 0.011 / 0.045, 4 / 12)
     assert fresh_options(VERSION_1) == options.reopened()

@@ -26,7 +26,9 @@ def random_splats(count):
     return Splats(means, 0.5 * scales - 3, rotations, torch.rand(count, generator=generator), sh)
 
 
-def population_after(backend, name, splats, scores, max_splats, step=STEP, saliencies=None):
+def population_after(
+    backend, name, splats, scores, max_splats, step=STEP, saliencies=None, run=(3000, 1, 200)
+):
     """Adam's step counts start as 5, and the counts of steps that drew a splat as 7."""
     table = Table.from_splats(splats.to(backend.device))
     population = Population.of(table, lean=True)
@@ -35,11 +37,9 @@ def population_after(backend, name, splats, scores, max_splats, step=STEP, salie
     saliencies = 0 * scores if saliencies is None else saliencies
     population.scores.copy_(bundle(torch.stack([2 * scores, torch.full_like(scores, 2), saliencies], 1)))
     options = train_options({"densify": name, "max_splats": max_splats})
-    schedule, counts = (
-        Schedule(options.optimizer, 3000),
-        torch.zeros(3, dtype=torch.int64, device=backend.device),
-    )
-    dataset = SimpleNamespace(train=range(200))
+    steps, batch, photos = run
+    schedule, dataset = Schedule(options.optimizer, steps, batch), SimpleNamespace(train=range(photos))
+    counts = torch.zeros(3, dtype=torch.int64, device=backend.device)
     context = Context(backend.workspace(), Ranks(backend.device), options, schedule, dataset, [], None, [])
     (strategy,) = (strategy for strategy in STRATEGIES if strategy.name == name)
     strategy(context, State(population, len(splats), None, step, counts)).after_interval()
@@ -91,6 +91,19 @@ def test_a_splat_that_was_once_drawn_stays_known(backend):
     saliencies = torch.tensor([0, 1.5e-38, 1])
     population = population_after(backend, "error", random_splats(3), torch.ones(3), 3, saliencies=saliencies)
     assert sorted(population.saliencies().tolist()) == pytest.approx([0, 1e-30, 0.5], rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("name", ["error", "mcmc"])
+@pytest.mark.parametrize(
+    ("run", "last"),
+    [((3000, 1, 200), 1800), ((30_000, 1, 200), 15_000), ((30_000, 1, 20), 7500), ((30_000, 5, 200), 3000)],
+)
+def test_growth_is_linear_to_a_share_of_the_run_or_a_number_of_passes(backend, name, run, last):
+    counts = [
+        len(population_after(backend, name, random_splats(100), torch.ones(100), 160, step, run=run))
+        for step in (last - 200, last - 100, last)
+    ]
+    assert counts == [120, 130, 160]
 
 
 def test_error_draws_parents_in_proportion_to_their_score(backend):

@@ -15,6 +15,8 @@ from splat.training.member import Context, Member
 from splat.training.sky.dome import REACH
 from splat.training.state import State
 
+FEWEST_PHOTOS = 100  # that a pass is counted as; the splats of a small capture need as long to settle
+
 
 class Strategy(Member):
     """Has nothing to save: all that it decides follows from the state, the seed and the step."""
@@ -105,7 +107,7 @@ class BudgetedDensifier(Densifier):
 
     def next_count(self) -> int:
         """Rises linearly, to reach `max_splats` when growth ends, but never more than doubles."""
-        count, step, end = len(self.population), self.state.steps_done, self.numbers["growth_ends"]
+        count, step, end = len(self.population), self.state.steps_done, self._growth_end()
         now = self.schedule.progress(step)
         before = self.schedule.progress(step - self.schedule.densify_interval)
         share = (now - before) / (end - before) if now < end else 1.0
@@ -123,3 +125,8 @@ class BudgetedDensifier(Densifier):
         while count < self.max_splats and step < self.schedule.steps and self.is_active(step):
             count, step = 2 * count, step + self.schedule.densify_interval
         return min(count, self.max_splats)
+
+    def _growth_end(self) -> float:
+        """As progress. A long run gains more from training all its splats than from adding them slowly."""
+        views = self.numbers["growth_passes"] * max(len(self.context.dataset.train), FEWEST_PHOTOS)
+        return min(self.numbers["growth_ends"], self.schedule.progress(round(views / self.schedule.batch)))
