@@ -75,7 +75,9 @@ class Schedule:
         gain = pace * (min((self.steps - step) / cooldown, 1) if cooldown else 1)
         rates = Rates._make(gain * a * b**progress for a, b in zip(_groups(lr), _groups(decay), strict=True))
         # Opacity sets how quickly splats die and recover between densifications, whose interval hardly grows.
-        return rates._replace(opacity_logit=rates.opacity_logit / min(pace, 1))
+        rates = rates._replace(opacity_logit=rates.opacity_logit / min(pace, 1))
+        # Highlights need large coefficients, which a splat must reach before it is split or replaced.
+        return rates._replace(sh=rates.sh / min(pace, 1)) if self.optimizer.lean else rates
 
     def adam_rates(self, step: int) -> Rates:
         rates = self.rates(step)

@@ -32,6 +32,13 @@ def test_more_steps_stretch_the_rest_without_a_jump():
     assert stretched.resumed(200, 340, 1) == stretched
 
 
+@pytest.mark.parametrize(("method", "sh"), [("lean", 1), ("adam", 0.5)])
+def test_a_long_run_keeps_the_rates_of_opacity_and_of_the_lean_sh(method, sh):
+    rates = Schedule.planned(train_options({"optimizer.method": method}).optimizer, 6000, batch=1).rates(0)
+    shares = [rate / first for rate, first in zip(rates, FIRST_RATES, strict=True)]
+    assert shares == pytest.approx([0.5, 0.5, 0.5, 1, 0.5, sh])
+
+
 def test_long_runs_slow_down_and_batches_speed_up():
     short = Schedule.planned(OPTIMIZER, 1500, batch=1).rates(0)
     assert Schedule.planned(OPTIMIZER, 300, batch=1).rates(0) == short
