@@ -14,11 +14,10 @@ import time
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import flaws
 import torch
-from omegaconf import OmegaConf
+from typed_keys import typed_keys
 
 from splat import load_scene, train
 from splat.demo import demo_folder
@@ -30,17 +29,13 @@ from splat.scene import Scene
 STANDARD = "downscale=2 steps=1500 max_splats=40000"
 
 
-def parsed(keys: str) -> dict[str, Any]:
-    return {str(key): value for key, value in OmegaConf.from_dotlist(keys.split()).items()}
-
-
 def flawed(scene: Scene, flaw: str) -> Scene:
     name, _, values = flaw.partition("=")
-    return getattr(flaws, f"with_{name}")(scene, *parsed(f"values=[{values}]")["values"])
+    return getattr(flaws, f"with_{name}")(scene, *typed_keys([f"values=[{values}]"])["values"])
 
 
 def measure(path: Path, names: list[str], keys: str, output: Path) -> list[str]:
-    options = parsed(f"{STANDARD} {keys}")
+    options = typed_keys(f"{STANDARD} {keys}".split())
     scene = clean = load_scene(
         demo_folder() if path == Path("demo") else path, downscale=options.pop("downscale")
     )
