@@ -12,6 +12,7 @@ MIN_STEPS = 1000  # densification needs about this many, however large the batch
 AGNOSTIC_MEAN_RATE = {"lean": 135, "adam": 0.6}
 FIRST_TRUST, LAST_TRUST = 4e-4, 4e-6  # τ of the colour trust region
 SHORT_RUN = 1500  # views; `optimizer.lr` is for runs up to this long
+LONG_RUN = 7500  # steps; in longer runs, the lean method's higher SH travel no farther
 PROGRESS_PER_BAND = 0.15  # low SH bands settle before higher ones may explain the same colours
 OPAQUE_BELOW = 0.01  # transmittance of a whole block; what lies behind hardly shows, and would hardly learn
 TRIM, TRIM_ENDS = 2.5, 0.8  # the faint rims are skipped until here, and the rest of the run fits them in
@@ -76,8 +77,12 @@ class Schedule:
         rates = Rates._make(gain * a * b**progress for a, b in zip(_groups(lr), _groups(decay), strict=True))
         # Opacity sets how quickly splats die and recover between densifications, whose interval hardly grows.
         rates = rates._replace(opacity_logit=rates.opacity_logit / min(pace, 1))
-        # Highlights need large coefficients, which a splat must reach before it is split or replaced.
-        return rates._replace(sh=rates.sh / min(pace, 1)) if self.optimizer.lean else rates
+        if not self.optimizer.lean:
+            return rates
+        # Highlights need large coefficients, which a splat must reach before it is split or replaced. Given
+        # much longer at that rate, they fit the training views alone.
+        planned_steps = SHORT_RUN / pace**2
+        return rates._replace(sh=rates.sh / min(pace, 1) * min(LONG_RUN / planned_steps, 1))
 
     def adam_rates(self, step: int) -> Rates:
         rates = self.rates(step)

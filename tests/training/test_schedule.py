@@ -39,6 +39,11 @@ def test_a_long_run_keeps_the_rates_of_opacity_and_of_the_lean_sh(method, sh):
     assert shares == pytest.approx([0.5, 0.5, 0.5, 1, 0.5, sh])
 
 
+@pytest.mark.parametrize(("steps", "batch", "share"), [(7500, 1, 1), (30_000, 1, 0.25), (15_000, 4, 0.5)])
+def test_the_lean_sh_travel_no_farther_in_a_very_long_run(steps, batch, share):
+    assert Schedule.planned(OPTIMIZER, steps, batch).rates(0).sh == pytest.approx(share * FIRST_RATES.sh)
+
+
 def test_long_runs_slow_down_and_batches_speed_up():
     short = Schedule.planned(OPTIMIZER, 1500, batch=1).rates(0)
     assert Schedule.planned(OPTIMIZER, 300, batch=1).rates(0) == short
