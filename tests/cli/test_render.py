@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from splat import load_splats, save_splats
 from splat.cli.main import main
 from splat.model.trained import open_model
 from splat.render.trajectory.camera_path import write_camera_path
@@ -94,8 +95,9 @@ def test_an_interpolated_video_takes_its_length_from_the_path(render):
 
 
 def test_a_splat_file_is_orbited_over_any_background(render):
+    save_splats(load_splats("run")[::8], "splats.ply")  # with holes for the background to show through
     for words in ((), ("background=112233", "output=blue"), ("channel=alpha",)):
-        render("checkpoint=run/splats.ply", "frames=2", "width=40", "fov=120", "up=-z", *words)
+        render("checkpoint=splats.ply", "frames=2", "width=40", "fov=120", "up=-z", *words)
     folders = "renders/splats/orbit", "blue", "renders/splats/orbit_alpha"
     black, blue, alpha = (imageio.imread(f"{folder}/00001.png") / 255 for folder in folders)
     assert black.shape == (30, 40, 3) and np.ptp(alpha) > 0.3
